@@ -1,0 +1,1 @@
+"""What the edge and the server share: messages, limits, geometry and picture helpers."""

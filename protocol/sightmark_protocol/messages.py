@@ -1,0 +1,98 @@
+"""The messages between edge and server. docs/protocol.md describes each field."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+VERSION = 1
+DEFAULT_ENDPOINT = "tcp://127.0.0.1:5577"
+
+Kind = Literal["flat", "solid"]
+Point = tuple[float, float]
+Corners = tuple[Point, Point, Point, Point]
+
+
+@dataclass(frozen=True)
+class Position:
+    latitude: float
+    longitude: float
+    accuracy_m: float | None = None
+
+    def __post_init__(self) -> None:
+        if not (abs(self.latitude) <= 90 and abs(self.longitude) <= 180):
+            raise ValueError("a position needs a latitude within ±90 and a longitude within ±180")
+        if self.accuracy_m is not None and not self.accuracy_m >= 0:
+            raise ValueError("a position's accuracy_m cannot be negative")
+
+
+@dataclass(frozen=True)
+class StatusRequest:
+    request_id: int
+
+
+@dataclass(frozen=True)
+class StatusReply:
+    request_id: int
+    service: str
+    revision: int
+    objects: int
+
+
+@dataclass(frozen=True)
+class RecognizeRequest:
+    request_id: int
+    jpeg: bytes
+    frame_id: int = 0
+    crop_origin: Point = (0.0, 0.0)  # the crop's first pixel, in the frame
+    scale: Point = (1.0, 1.0)  # JPEG pixels per frame pixel, in x and y
+    position: Position | None = None
+    live: bool = False  # a newer live request from the same sender may replace this one
+    want_templates: bool = False
+    known_templates: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not all(1e-4 <= factor <= 1e4 for factor in self.scale):
+            raise ValueError("scale must lie between 0.0001 and 10000")
+
+
+@dataclass(frozen=True)
+class RecognizedObject:
+    id: str
+    title: str
+    confidence: float
+    corners: Corners
+    kind: Kind
+    width_m: float | None = None
+    template_key: str | None = None  # flat objects only
+    template: bytes | None = None  # a small grey JPEG that fills `corners`
+
+
+@dataclass(frozen=True)
+class RecognizeReply:
+    request_id: int
+    frame_id: int
+    service: str
+    revision: int
+    objects: tuple[RecognizedObject, ...]
+    partial: bool = False
+
+
+@dataclass(frozen=True)
+class ErrorReply:
+    request_id: int
+    code: str  # text rather than an enumeration, so that newer servers can add codes
+    message: str
+
+
+class ErrorCode:
+    BAD_MESSAGE = "bad_message"
+    BAD_PICTURE = "bad_picture"
+    EMPTY_CATALOGUE = "empty_catalogue"
+    INTERNAL = "internal"
+    SUPERSEDED = "superseded"
+    TOO_LARGE = "too_large"
+    VERSION_MISMATCH = "version_mismatch"
+
+
+Request = StatusRequest | RecognizeRequest
+Reply = StatusReply | RecognizeReply | ErrorReply
+Message = Request | Reply

@@ -1,0 +1,123 @@
+"""Reading picture files as people save them. The edge's core does not import this."""
+
+import contextlib
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pi_heif
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from sightmark_protocol import limits, pictures
+from sightmark_protocol.errors import PictureError
+from sightmark_protocol.geometry import Array, Size
+
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "BMP", "GIF", "PPM")
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".bmp", ".gif"}
+    | {".pgm", ".ppm"}
+)
+_UPRIGHT_FROM_EXIF = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+pi_heif.register_heif_opener()
+
+
+@dataclass(frozen=True)
+class Picture:
+    grey: Array  # upright, and perhaps reduced
+    original_size: Size  # upright
+
+
+def find_pictures(paths: Iterable[Path]) -> Iterator[Path]:
+    """Each path itself or, for a folder, the pictures below it that are not hidden."""
+    for path in paths:
+        found = [
+            file
+            for file in sorted(path.rglob("*"))
+            if file.suffix.lower() in SUFFIXES
+            and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        ]
+        # A folder without pictures is passed on, so that reading it reports the fact.
+        yield from found or [path]
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > limits.MAX_PICTURE_BYTES:
+            raise PictureError(f"larger than the limit of {limits.MAX_PICTURE_BYTES >> 20} MiB")
+        return path.read_bytes()
+    except FileNotFoundError:
+        raise PictureError("no such file") from None
+    except IsADirectoryError:
+        raise PictureError("a folder with no pictures in it") from None
+    except OSError as error:
+        raise PictureError(str(error.strerror).lower()) from None
+
+
+def decode(
+    data: bytes,
+    pixels: int = limits.USEFUL_REQUEST_PIXELS,
+    formats: tuple[str, ...] = FORMATS,
+    max_pixels: int = limits.MAX_PICTURE_PIXELS,
+) -> Picture:
+    """Decode to upright grey, reduced to about `pixels`."""
+    with _opened(data, formats, max_pixels) as image:
+        return _upright_grey(image, pixels)
+
+
+def stored_size(data: bytes) -> Size:
+    """The size in the file's header, before any turn."""
+    with _opened(data, FORMATS, limits.MAX_PICTURE_PIXELS) as image:
+        return image.size
+
+
+@contextlib.contextmanager
+def _opened(data: bytes, formats: tuple[str, ...], max_pixels: int) -> Iterator[Image.Image]:
+    too_large = PictureError(f"more than the limit of {max_pixels:,} pixels")
+    try:
+        image = Image.open(io.BytesIO(data), formats=formats)
+        if image.width * image.height > max_pixels:
+            raise too_large
+        yield image
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        raise PictureError(f"not a picture ({', '.join(formats)})") from None
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        raise PictureError(f"damaged picture: {error}") from None
+
+
+def _upright_grey(image: Image.Image, pixels: int) -> Picture:
+    size = image.size
+    reduced = pictures.size_within(size, pixels)
+    # libjpeg can skip the colour and decode straight to 1/2, 1/4 or 1/8 of the size.
+    draft = image.draft("L", reduced)
+    image.load()
+    # Read after loading: the TIFF and HEIF readers turn the picture themselves and drop the tag.
+    turn = _UPRIGHT_FROM_EXIF.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    grey = _grey(image).resize(reduced, Image.Resampling.HAMMING, box=draft[1] if draft else None)
+    if turn is not None:
+        grey = grey.transpose(turn)
+    if grey.size != reduced:
+        size = size[1], size[0]
+    return Picture(np.array(grey), size)
+
+
+def _grey(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):  # convert() would clip these at 255
+        values = np.nan_to_num(np.asarray(image, np.float32)).clip(min=0)
+        return Image.fromarray((values * (255 / max(values.max(), 1e-9))).astype(np.uint8))
+    if image.has_transparency_data:
+        paper = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(paper, image.convert("RGBA"))
+    return image.getchannel("L") if image.mode == "LAB" else image.convert("L")

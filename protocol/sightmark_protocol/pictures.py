@@ -1,0 +1,100 @@
+"""Helpers for pictures held as arrays."""
+
+import cv2
+import numpy as np
+
+from sightmark_protocol import geometry, limits
+from sightmark_protocol.errors import PictureError
+from sightmark_protocol.geometry import Array, Size
+from sightmark_protocol.messages import Point
+
+_GREY_FROM_CHANNELS = {3: cv2.COLOR_BGR2GRAY, 4: cv2.COLOR_BGRA2GRAY}
+
+
+def grey_copy(picture: Array) -> Array:
+    """A grey copy of a caller's grey, BGR or BGRA array."""
+    if not isinstance(picture, np.ndarray) or picture.dtype != np.uint8:
+        found = getattr(picture, "dtype", type(picture).__name__)
+        raise PictureError(f"a frame must be a numpy array of uint8, not {found}")
+    if picture.ndim < 2 or picture.shape[2:] not in ((), (1,), (3,), (4,)) or not picture.size:
+        raise PictureError(f"a frame must be grey, BGR or BGRA, not of shape {picture.shape}")
+    if max(picture.shape) > limits.MAX_FRAME_SIDE:
+        raise PictureError(f"a frame's sides are limited to {limits.MAX_FRAME_SIDE} pixels")
+    if picture.shape[2:] in ((), (1,)):
+        return picture.reshape(picture.shape[:2]).copy()
+    return cv2.cvtColor(picture, _GREY_FROM_CHANNELS[picture.shape[2]])
+
+
+def scaled_size(size: Size, factor: float) -> Size:
+    return max(1, round(size[0] * factor)), max(1, round(size[1] * factor))
+
+
+def size_within(size: Size, pixels: int, max_factor: float = 1.0) -> Size:
+    """The size of the same shape that has about `pixels`, enlarged by `max_factor` at most."""
+    return scaled_size(size, min(max_factor, (pixels / (size[0] * size[1])) ** 0.5))
+
+
+def resize(picture: Array, size: Size) -> Array:
+    """Resize without aliasing."""
+    width, height = geometry.size_of(picture)
+    if (width, height) == size:
+        return picture
+    if size[0] > width:
+        return cv2.resize(picture, size, interpolation=cv2.INTER_CUBIC)
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+
+
+def encode_jpeg(picture: Array, quality: int) -> bytes:
+    return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+def pack_for_request(grey: Array, frame: Size, pixels: int, quality: int) -> tuple[bytes, Point]:
+    """A request's `jpeg` and `scale`, for a picture that covers a frame of the given size."""
+    size = size_within(geometry.size_of(grey), pixels)
+    return encode_jpeg(resize(grey, size), quality), (size[0] / frame[0], size[1] / frame[1])
+
+
+def decode_template(jpeg: bytes) -> Array | None:
+    if not jpeg:
+        return None
+    return cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_GRAYSCALE)
+
+
+def local_contrast(grey: Array, window: int = 15) -> Array:
+    """A copy with local brightness and contrast divided out, so that lighting does not matter."""
+    detail = cv2.subtract(grey, cv2.blur(grey, (window, window)), dtype=cv2.CV_32F)
+    spread = cv2.blur(np.abs(detail), (window, window))
+    spread += 2.0  # keeps the noise of plain areas small
+    return np.clip(cv2.divide(detail, spread, scale=40) + 128, 0, 255).astype(np.uint8)
+
+
+class Pyramid:
+    """A picture and its halvings, each made when first needed."""
+
+    def __init__(self, grey: Array) -> None:
+        self.grey = grey
+        self.size = geometry.size_of(grey)
+        self._levels = [grey]
+
+    def level_for(self, step: float) -> tuple[Array, Array]:
+        """The level that can be sampled every `step` pixels, and the map from the picture to it."""
+        depth = 0
+        while step > 1.5 * 2**depth and min(self._levels[depth].shape[:2]) >= 16:
+            depth += 1
+            if depth == len(self._levels):
+                self._levels.append(cv2.pyrDown(self._levels[-1]))
+        # pyrDown keeps the even pixels, so the origin does not move.
+        factor = 0.5**depth
+        return self._levels[depth], np.array([[factor, 0, 0], [0, factor, 0], [0, 0, 1.0]])
+
+    def warp(self, picture_from_view: Array, size: Size) -> Array:
+        """The picture as seen from another view."""
+        step = geometry.local_scale(picture_from_view, size[0] / 2, size[1] / 2)
+        level, level_from_picture = self.level_for(step)
+        return cv2.warpPerspective(
+            level,
+            level_from_picture @ picture_from_view,
+            size,
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
