@@ -1,0 +1,1 @@
+"""The recognition side: catalogue, index and service."""

@@ -1,0 +1,1 @@
+"""The objects and pictures that users enrol."""

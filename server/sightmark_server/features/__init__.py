@@ -1,0 +1,1 @@
+"""Local features and the shipped codebook that compresses them."""

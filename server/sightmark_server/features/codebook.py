@@ -1,0 +1,168 @@
+"""The frozen codebook: PCA, visual words, binary signatures and product quantisation.
+
+It ships with the package, so users never train and any two catalogues agree.
+"""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sightmark_protocol.geometry import Array
+from sightmark_server.jit import kernel
+
+VERSION = 1  # raise it with the file; catalogues then rebuild their index
+PATH = Path(__file__).with_name("codebook.npz")
+DIMENSIONS = 72
+HALF_WORDS = 1024  # a word is a pair of centroids, one for each half of a vector
+SIGNATURE_BITS = 64
+CODE_BYTES = 12
+_NEAREST_HALVES = 4
+
+
+@dataclass(frozen=True)
+class Words:
+    """For each feature, its nearest visual words and where it lies relative to each."""
+
+    numbers: Array  # uint32, features x visits
+    signatures: Array  # uint64, features x visits
+
+
+class Codebook:
+    def __init__(
+        self, mean: Array, projection: Array, centroids: Array, rotation: Array, pq: Array
+    ) -> None:
+        self._mean, self._projection, self._rotation, self._pq = mean, projection, rotation, pq
+        self._pq_columns = np.ascontiguousarray(pq.transpose(0, 2, 1))
+        self._half_scorers = [scorer(half) for half in centroids]
+        self._rotated_centroids = centroids @ rotation.reshape(2, -1, SIGNATURE_BITS)
+
+    def project(self, descriptors: Array) -> Array:
+        return (descriptors - self._mean) @ self._projection
+
+    def words(self, vectors: Array, visits: int) -> Words:
+        nearest = [
+            best_columns(half, half_scorer, _NEAREST_HALVES if visits > 1 else 1)
+            for half, half_scorer in zip(np.hsplit(vectors, 2), self._half_scorers, strict=True)
+        ]
+        rotated = vectors @ self._rotation
+        return Words(*_pair(*nearest[0], *nearest[1], rotated, self._rotated_centroids, visits))
+
+    def encode(self, vectors: Array) -> Array:
+        return _encode(vectors, self._pq_columns)
+
+    def decode(self, codes: Array) -> Array:
+        rows = codes + np.arange(CODE_BYTES) * 256
+        return self._pq.reshape(CODE_BYTES * 256, -1).take(rows, axis=0).reshape(-1, DIMENSIONS)
+
+
+@functools.cache
+def shipped() -> Codebook:
+    with np.load(PATH) as arrays:
+        return Codebook(**{name: arrays[name].astype(np.float32) for name in arrays})
+
+
+def scorer(targets: Array) -> Array:
+    """A matrix that scores vectors against `targets`: the nearest scores highest."""
+    return np.vstack([targets.T, -0.5 * np.einsum("ij,ij->i", targets, targets)])
+
+
+def best_columns(vectors: Array, target_scorer: Array, count: int) -> tuple[Array, Array]:
+    """Each vector's `count` nearest targets, nearest first, and its squared distances to them."""
+    padded = np.ones((len(vectors), vectors.shape[1] + 1), np.float32)
+    padded[:, :-1] = vectors
+    columns = np.empty((len(vectors), count), np.int32)
+    scores = np.empty((len(vectors), count), np.float32)
+    for start in range(0, len(vectors), 128):  # blocks of scores that stay in the cache
+        rows = slice(start, start + 128)
+        _top(padded[rows] @ target_scorer, columns[rows], scores[rows])
+    lengths = np.einsum("ij,ij->i", vectors, vectors)
+    return columns, np.maximum(lengths[:, None] - 2 * scores, 0)
+
+
+@kernel
+def _top(scores: Array, columns: Array, best: Array) -> None:
+    """The highest few of each row. Maxima over 64 lanes vectorise; only winning lanes are read."""
+    width = scores.shape[1]
+    lanes = np.empty(64, np.float32)
+    lowest = np.float32(-1e30)
+    for index in range(len(scores)):
+        row = scores[index]
+        lanes[:] = lowest
+        for start in range(0, width, 64):
+            block = row[start:]
+            for lane in range(min(64, width - start)):
+                lanes[lane] = max(lanes[lane], block[lane])
+        for rank in range(columns.shape[1]):
+            winner = 0
+            top = lanes[0]
+            for lane in range(1, 64):
+                winner = lane if lanes[lane] > top else winner
+                top = max(top, lanes[lane])
+            column = winner
+            for other in range(winner, width, 64):
+                column = other if row[other] == top else column
+            columns[index, rank], best[index, rank] = column, top
+            row[column] = lowest
+            runner_up = lowest
+            for other in range(winner, width, 64):
+                runner_up = max(runner_up, row[other])
+            lanes[winner] = runner_up
+
+
+@kernel
+def _pair(
+    first: Array,
+    first_distances: Array,
+    second: Array,
+    second_distances: Array,
+    rotated: Array,
+    rotated_centroids: Array,
+    visits: int,
+) -> tuple[Array, Array]:
+    count, depth = first.shape
+    numbers = np.empty((count, visits), np.uint32)
+    signatures = np.empty((count, visits), np.uint64)
+    used = np.empty(depth, np.int64)  # how many of the second halves each first half has met
+    for index in range(count):
+        used[:] = 0
+        for visit in range(visits):
+            best, best_distance = 0, np.float32(1e30)
+            for rank in range(depth):
+                if used[rank] < depth:
+                    distance = first_distances[index, rank] + second_distances[index, used[rank]]
+                    if distance < best_distance:
+                        best, best_distance = rank, distance
+            a, b = first[index, best], second[index, used[best]]
+            used[best] += 1
+            signature = np.uint64(0)
+            for bit in range(SIGNATURE_BITS):
+                centre = rotated_centroids[0, a, bit] + rotated_centroids[1, b, bit]
+                signature |= np.uint64(rotated[index, bit] > centre) << np.uint64(bit)
+            numbers[index, visit], signatures[index, visit] = a * HALF_WORDS + b, signature
+    return numbers, signatures
+
+
+@kernel
+def _encode(vectors: Array, pq_columns: Array) -> Array:
+    parts, width, entries = pq_columns.shape
+    codes = np.empty((len(vectors), parts), np.uint8)
+    distances = np.empty(entries, np.float32)
+    as_integers = distances.view(np.int32)
+    for index in range(len(vectors)):
+        for part in range(parts):
+            distances[:] = 0
+            for dimension in range(width):
+                value, column = (
+                    vectors[index, part * width + dimension],
+                    pq_columns[part, dimension],
+                )
+                for entry in range(entries):
+                    distances[entry] += (column[entry] - value) * (column[entry] - value)
+            # Positive floats order like their bits, so the entry can ride in the lowest byte.
+            best = np.int32(2**31 - 1)
+            for entry in range(entries):
+                best = min(best, np.int32((as_integers[entry] & -256) | entry))
+            codes[index, part] = best & 255
+    return codes

@@ -1,0 +1,1 @@
+"""Memory-mapped feature store and inverted index."""

@@ -1,0 +1,60 @@
+"""One picture's features in the compact form that is stored."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sightmark_protocol import geometry
+from sightmark_protocol.geometry import Array, Size
+from sightmark_server.features import codebook, extractor
+from sightmark_server.features.extractor import ExtractOptions
+
+# Stored in the catalogue. When it differs, the index is rebuilt from the stored pictures.
+INDEX_VERSION = f"layout 1, extractor {extractor.VERSION}, codebook {codebook.VERSION}"
+
+_OPTIONS = ExtractOptions(count=1000, max_enlargement=1.5)
+
+# A keypoint takes 32 bits: x and y as shares of the picture, the log of sigma, and the angle.
+_STEPS = np.array([1024, 1024, 64, 64])
+_SHIFTS = np.array([22, 12, 6, 0], np.uint32)
+_SIGMA_OCTAVES = 8
+_SMALLEST_SIGMA = 1 / 1024  # of the root of the picture's area
+
+
+@dataclass(frozen=True)
+class Entry:
+    words: Array  # uint32
+    signatures: Array  # uint64
+    codes: Array  # uint8, features x CODE_BYTES
+    keypoints: Array  # uint32
+
+    @classmethod
+    def from_picture(cls, grey: Array) -> "Entry":
+        features = extractor.extract(grey, _OPTIONS)
+        book = codebook.shipped()
+        vectors = book.project(features.descriptors)
+        words = book.words(vectors, visits=1)
+        packed = pack_keypoints(features.keypoints, geometry.size_of(grey))
+        return cls(words.numbers[:, 0], words.signatures[:, 0], book.encode(vectors), packed)
+
+
+def pack_keypoints(keypoints: Array, size: Size) -> Array:
+    shares = np.empty(keypoints.shape)
+    shares[:, :2] = (keypoints[:, :2] + 0.5) / size
+    shares[:, 2] = np.log2(keypoints[:, 2] / _smallest_sigma(size)) / _SIGMA_OCTAVES
+    shares[:, 3] = keypoints[:, 3] / (2 * np.pi)
+    fields = np.clip(shares * _STEPS, 0, _STEPS - 1).astype(np.uint32)
+    return np.bitwise_or.reduce(fields << _SHIFTS, axis=1)
+
+
+def unpack_keypoints(packed: Array, size: Size) -> Array:
+    """Rows of x, y, sigma and angle, in a copy of the picture that has this size."""
+    shares = (((packed[:, None] >> _SHIFTS) & (_STEPS - 1)) + 0.5) / _STEPS
+    shares[:, :2] = shares[:, :2] * size - 0.5
+    shares[:, 2] = _smallest_sigma(size) * 2 ** (shares[:, 2] * _SIGMA_OCTAVES)
+    shares[:, 3] *= 2 * np.pi
+    return shares.astype(np.float32)
+
+
+def _smallest_sigma(size: Size) -> float:
+    return _SMALLEST_SIGMA * (size[0] * size[1]) ** 0.5

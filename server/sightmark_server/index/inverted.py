@@ -1,0 +1,124 @@
+"""Searching a set of segments: which pictures hold features like these?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sightmark_protocol.geometry import Array
+from sightmark_server.features.codebook import Words
+from sightmark_server.index.segment import Segment
+from sightmark_server.jit import kernel
+
+_NEIGHBOURS = 10
+_MAX_HAMMING = 26
+_LONGEST_LIST = 20_000  # a word this common says little, and would take most of the time
+
+
+@dataclass(frozen=True)
+class Votes:
+    """What each query feature says about its nearest pictures; one entry a vote."""
+
+    features: Array
+    pictures: Array  # picture numbers
+    weights: Array
+
+    def ranking(self, voters: Array | None = None) -> tuple[Array, Array]:
+        """Pictures and their scores, best first. `voters` is a mask over the query's features."""
+        counted = slice(None) if voters is None else voters[self.features]
+        pictures, places = np.unique(self.pictures[counted], return_inverse=True)
+        scores = np.bincount(places, self.weights[counted])
+        order = np.argsort(-scores, kind="stable")
+        return pictures[order], scores[order]
+
+
+class Index:
+    """A read-only view of the catalogue's segments at one revision."""
+
+    def __init__(self, segments: Sequence[Segment], removed: Array) -> None:
+        self._segments = segments
+        self._alive = [~np.isin(segment.pictures, removed) for segment in segments]
+        self._pictures = np.concatenate([np.empty(0, np.uint32), *(s.pictures for s in segments)])
+        counts = np.concatenate([[], *(np.diff(s.feature_starts) for s in segments)])
+        # Pictures with few features are not favoured without limit.
+        self._norms = np.maximum(counts, 200) ** -0.5
+        self._first_places = np.cumsum([0, *(len(segment.pictures) for segment in segments)])
+        self.picture_count = sum(int(alive.sum()) for alive in self._alive)
+
+    def vote(self, words: Words) -> Votes:
+        count, visits = words.numbers.shape
+        # In word order, each segment is read from front to back.
+        order = np.argsort(words.numbers, axis=None)
+        numbers, signatures = words.numbers.ravel()[order], words.signatures.ravel()[order]
+        distances = np.full((count, _NEIGHBOURS), _MAX_HAMMING, np.int32)
+        places = np.zeros((count, _NEIGHBOURS), np.int64)
+        for segment, alive, first in zip(
+            self._segments, self._alive, self._first_places, strict=False
+        ):
+            _scan(
+                order // visits, numbers, signatures, np.searchsorted(segment.words, numbers),
+                segment.words, segment.posting_starts, segment.owners, segment.signatures,
+                alive, first, distances, places,
+            )  # fmt: skip
+        gaps = distances[:, -1:] - distances
+        features, ranks = np.nonzero(gaps)
+        chosen = places[features, ranks]
+        weights = gaps[features, ranks] ** 2 * self._norms[chosen]
+        return Votes(features, self._pictures[chosen], weights)
+
+    def stored_features(self, picture: int) -> tuple[Array, Array]:
+        """A picture's PQ codes and packed keypoints."""
+        place = int(np.searchsorted(self._pictures, np.uint32(picture)))
+        which = int(np.searchsorted(self._first_places, place, side="right")) - 1
+        segment, local = self._segments[which], place - self._first_places[which]
+        rows = slice(segment.feature_starts[local], segment.feature_starts[local + 1])
+        return segment.codes[rows], segment.keypoints[rows]
+
+
+@kernel
+def _scan(
+    features: Array,
+    numbers: Array,
+    signatures: Array,
+    lists: Array,
+    words: Array,
+    posting_starts: Array,
+    owners: Array,
+    posted_signatures: Array,
+    alive: Array,
+    first_place: int,
+    distances: Array,
+    places: Array,
+) -> None:
+    """Keep each feature's nearest pictures by Hamming distance, nearest first, each once."""
+    for probe in range(len(numbers)):
+        if lists[probe] == len(words) or words[lists[probe]] != numbers[probe]:
+            continue
+        start, end = posting_starts[lists[probe]], posting_starts[lists[probe] + 1]
+        if end - start > _LONGEST_LIST:
+            continue
+        nearest, found = distances[features[probe]], places[features[probe]]
+        for posting in range(start, end):
+            distance = _count_bits(signatures[probe] ^ posted_signatures[posting])
+            if distance >= nearest[-1] or not alive[owners[posting]]:
+                continue
+            place = first_place + owners[posting]
+            slot = 0
+            while slot < _NEIGHBOURS - 1 and found[slot] != place:
+                slot += 1
+            if distance >= nearest[slot]:
+                continue
+            while slot > 0 and nearest[slot - 1] > distance:
+                nearest[slot], found[slot] = nearest[slot - 1], found[slot - 1]
+                slot -= 1
+            nearest[slot], found[slot] = distance, place
+
+
+@kernel
+def _count_bits(bits: np.uint64) -> np.int32:
+    """LLVM recognises this idiom and emits one instruction."""
+    bits -= (bits >> np.uint64(1)) & np.uint64(0x5555555555555555)
+    pairs = np.uint64(0x3333333333333333)
+    bits = (bits & pairs) + ((bits >> np.uint64(2)) & pairs)
+    bits = (bits + (bits >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return np.int32((bits * np.uint64(0x0101010101010101)) >> np.uint64(56))

@@ -1,0 +1,13 @@
+"""The one way this package compiles its inner loops."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile on first use and keep the result on disk. Kernels check no array bounds."""
+    return numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")(function)

@@ -1,0 +1,74 @@
+"""Answers to requests. This opens no socket."""
+
+from sightmark_protocol import geometry, limits, picture_files
+from sightmark_protocol.errors import PictureError
+from sightmark_protocol.geometry import Array
+from sightmark_protocol.messages import (
+    ErrorCode,
+    ErrorReply,
+    RecognizedObject,
+    RecognizeReply,
+    RecognizeRequest,
+    Reply,
+    Request,
+    StatusReply,
+    StatusRequest,
+)
+from sightmark_server.catalogue.database import Database
+from sightmark_server.catalogue.enrolment import clean_text
+from sightmark_server.catalogue.reader import Reader
+from sightmark_server.recognition.recognizer import Sighting, recognize
+
+
+class Handler:
+    def __init__(self, database: Database) -> None:
+        self._reader = Reader(database)
+        self._service = clean_text(database.folder.resolve().name)
+
+    def object_count(self) -> int:
+        with self._reader.snapshot() as catalogue:
+            return catalogue.object_count
+
+    def answer(self, request: Request) -> Reply:
+        with self._reader.snapshot() as catalogue:
+            if isinstance(request, StatusRequest):
+                return StatusReply(
+                    request.request_id, self._service, catalogue.revision, catalogue.object_count
+                )
+            if not catalogue.index.picture_count:
+                advice = f"the catalogue {self._service!r} is empty; fill it with `sightmark add`"
+                return ErrorReply(request.request_id, ErrorCode.EMPTY_CATALOGUE, advice)
+            try:
+                picture = picture_files.decode(
+                    request.jpeg, formats=("JPEG",), max_pixels=limits.MAX_REQUEST_PIXELS
+                )
+            except PictureError as error:
+                return ErrorReply(request.request_id, ErrorCode.BAD_PICTURE, str(error))
+            frame_from_query = (
+                geometry.translation(*request.crop_origin)
+                @ geometry.scaling(1 / request.scale[0], 1 / request.scale[1])
+                @ geometry.resizing(geometry.size_of(picture.grey), picture.original_size)
+            )
+            sightings = recognize(catalogue, picture.grey)
+            objects = tuple(_describe(found, frame_from_query, request) for found in sightings)
+            return RecognizeReply(
+                request.request_id, request.frame_id, self._service, catalogue.revision, objects
+            )
+
+
+def _describe(
+    found: Sighting, frame_from_query: Array, request: RecognizeRequest
+) -> RecognizedObject:
+    view = found.view
+    is_flat = found.kind == "flat"
+    is_wanted = request.want_templates and view.template_key not in request.known_templates
+    return RecognizedObject(
+        id=view.object_id,
+        title=view.title,
+        confidence=float(found.confidence),
+        corners=geometry.as_corners(geometry.outline(frame_from_query @ found.query_from_object)),
+        kind=found.kind,
+        width_m=view.width_m,
+        template_key=view.template_key if is_flat else None,
+        template=view.template_jpeg if is_flat and is_wanted else None,
+    )

@@ -1,0 +1,22 @@
+"""Preparing a process to serve."""
+
+import numpy as np
+
+from sightmark_protocol import pictures
+from sightmark_server.features import codebook
+from sightmark_server.index.entry import Entry, unpack_keypoints
+from sightmark_server.index.inverted import Index
+from sightmark_server.index.segment import Segment
+from sightmark_server.recognition import matching
+
+
+def warm_up() -> None:
+    """Load or compile every kernel now, so that the first request does not wait for that."""
+    noise = np.random.default_rng(0).integers(0, 256, (16, 16), dtype=np.uint8)
+    entry = Entry.from_picture(pictures.resize(noise, (64, 64)))
+    book = codebook.shipped()
+    vectors = book.decode(entry.codes)
+    Index([Segment.from_entries({1: entry})], np.empty(0)).vote(book.words(vectors, 2))
+    matches = matching.match(vectors, codebook.scorer(vectors))
+    keypoints = unpack_keypoints(entry.keypoints, (64, 64))
+    matching.fit(keypoints[matches.query], keypoints[matches.reference], matches)
