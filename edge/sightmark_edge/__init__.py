@@ -1,0 +1,1 @@
+"""The device side: tracks recognised objects at camera rate."""

@@ -1,0 +1,34 @@
+"""What goes into the edge's core, in one ordered stream."""
+
+from dataclasses import dataclass
+
+from sightmark_protocol.geometry import Array
+from sightmark_protocol.messages import Position, RecognizeReply
+
+Vector = tuple[float, float, float]
+
+MILLISECOND = 1_000_000
+SECOND = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Frame:
+    t_ns: int  # the middle of the exposure
+    pixels: Array  # grey for the core, which keeps the array; sources may give BGR
+
+
+@dataclass(frozen=True)
+class ImuSample:
+    t_ns: int
+    gyro: Vector  # rad/s
+    acceleration: Vector | None = None  # m/s², gravity included
+
+
+@dataclass(frozen=True)
+class RequestFailed:
+    """A request will get no answer: it was refused, superseded, unsendable or too slow."""
+
+    request_id: int
+
+
+Event = Frame | ImuSample | Position | RecognizeReply | RequestFailed

@@ -1,0 +1,1 @@
+"""The camera's rotation, from its inertial sensors."""

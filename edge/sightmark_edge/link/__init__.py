@@ -1,0 +1,1 @@
+"""The ZeroMQ connection to a recognition server."""

@@ -1,0 +1,1 @@
+"""Recorded sources: videos and EuRoC folders."""

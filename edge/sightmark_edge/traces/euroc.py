@@ -1,0 +1,140 @@
+"""Reading and writing folders in the layout of the EuRoC MAV data set."""
+
+import csv
+import statistics
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import cv2
+import numpy as np
+
+from sightmark_edge.calibration import Calibration, Intrinsics
+from sightmark_edge.events import SECOND, Frame, ImuSample
+from sightmark_edge.source import Source, in_time_order
+from sightmark_protocol import geometry, pictures
+from sightmark_protocol.errors import SourceError
+
+_Row = TypeVar("_Row")
+_IMU_HEADER = [
+    "#timestamp [ns]",
+    *(f"w_RS_S_{axis} [rad s^-1]" for axis in "xyz"),
+    *(f"a_RS_S_{axis} [m s^-2]" for axis in "xyz"),
+]
+
+
+def open_euroc(folder: Path) -> Source:
+    """`folder` is `mav0` or the folder above it."""
+    root = folder / "mav0" if (folder / "mav0").is_dir() else folder
+    if not (root / "cam0" / "data.csv").is_file():
+        raise SourceError(f"{folder}: not a EuRoC folder; it has no mav0/cam0/data.csv")
+    frames = sorted(_read_table(root / "cam0" / "data.csv", _frame_row, "a file name"))
+    if not frames:
+        raise SourceError(f"{root / 'cam0' / 'data.csv'}: lists no frames")
+    samples = []
+    if (table := root / "imu0" / "data.csv").is_file():
+        samples = _read_table(table, _imu_row, "three rates and three accelerations")
+    samples.sort(key=lambda sample: sample.t_ns)
+    spans = np.diff([t_ns for t_ns, _ in frames]).tolist()
+    rate = SECOND / max(statistics.median(spans or [SECOND]), 1)
+    events = in_time_order(iter(samples), _load_frames(root / "cam0" / "data", frames))
+    return Source(events, rate, len(frames), calibration=_read_calibration(root))
+
+
+def write_euroc(folder: Path, source: Source) -> None:
+    import yaml
+
+    camera, imu = folder / "mav0" / "cam0", folder / "mav0" / "imu0"
+    (camera / "data").mkdir(parents=True)
+    imu.mkdir()
+    size = (0, 0)
+    with (camera / "data.csv").open("w") as frames, (imu / "data.csv").open("w") as samples:
+        print("#timestamp [ns]", "filename", sep=",", file=frames)
+        print(*_IMU_HEADER, sep=",", file=samples)
+        for event in source.events:
+            if isinstance(event, Frame):
+                size = geometry.size_of(event.pixels)
+                png = cv2.imencode(".png", pictures.grey_copy(event.pixels))[1]
+                (camera / "data" / f"{event.t_ns}.png").write_bytes(png.tobytes())
+                print(event.t_ns, f"{event.t_ns}.png", sep=",", file=frames)
+            else:
+                print(event.t_ns, *event.gyro, *(event.acceleration or ()), sep=",", file=samples)
+    lens = source.calibration.intrinsics or Intrinsics.usual(size)
+    body_from_cam = np.eye(4)
+    body_from_cam[:3, :3] = source.calibration.cam_from_imu.T
+    about_camera = {
+        "sensor_type": "camera",
+        "T_BS": {"cols": 4, "rows": 4, "data": body_from_cam.ravel().tolist()},
+        "rate_hz": source.frames_per_second,
+        "resolution": list(size),
+        "camera_model": "pinhole",
+        "intrinsics": [lens.fx, lens.fy, lens.cx, lens.cy],
+        "distortion_model": "radial-tangential",
+        "distortion_coefficients": [0.0] * 4,
+    }
+    about_imu = {
+        "sensor_type": "imu",
+        "T_BS": {"cols": 4, "rows": 4, "data": np.eye(4).ravel().tolist()},
+    }
+    for sensor, about in ((camera, about_camera), (imu, about_imu)):
+        (sensor / "sensor.yaml").write_text(yaml.safe_dump(about, default_flow_style=None))
+
+
+def _frame_row(t_ns: int, cells: list[str]) -> tuple[int, str]:
+    return t_ns, cells[0]
+
+
+def _imu_row(t_ns: int, cells: list[str]) -> ImuSample:
+    gx, gy, gz, ax, ay, az = (float(cell.replace(",", ".")) for cell in cells)
+    return ImuSample(t_ns, (gx, gy, gz), (ax, ay, az))
+
+
+def _read_table(path: Path, parse: Callable[[int, list[str]], _Row], columns: str) -> list[_Row]:
+    """The rows that start with a time. Titles, headers, comments and empty rows do not."""
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    rows = []
+    for number, line in enumerate(lines, 1):
+        if not line.lstrip(' \t"')[:1].isdigit():
+            continue
+        separator = next((mark for mark in ";\t|," if mark in line), " ")
+        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
+        cells = [cell for cell in cells if cell]
+        try:
+            rows.append(parse(int(cells[0]), cells[1:]))
+        except (ValueError, IndexError):
+            raise SourceError(
+                f"{path}, line {number}: expected whole nanoseconds, then {columns}"
+            ) from None
+    if not rows and len(lines) > 1:
+        raise SourceError(f"{path}: no row starts with a time in nanoseconds (is it UTF-8?)")
+    return rows
+
+
+def _load_frames(folder: Path, frames: list[tuple[int, str]]) -> Iterator[Frame]:
+    for t_ns, name in frames:
+        pixels = cv2.imread(str(folder / name), cv2.IMREAD_ANYCOLOR)
+        if pixels is None:
+            raise SourceError(f"{folder / name}: missing, or not a picture")
+        yield Frame(t_ns, pixels)
+
+
+def _read_calibration(root: Path) -> Calibration:
+    import yaml
+
+    def read(path: Path) -> dict[str, Any]:
+        if not path.is_file():
+            return {}
+        # OpenCV starts its files with a directive that is not valid YAML.
+        return dict(yaml.safe_load(path.read_text("utf-8-sig").removeprefix("%YAML:1.0")))
+
+    def body_from(sensor: dict[str, Any]) -> geometry.Array:
+        values = sensor["T_BS"]["data"] if "T_BS" in sensor else np.eye(4)
+        return np.array(values, float).reshape(4, 4)[:3, :3]
+
+    try:
+        camera, imu = read(root / "cam0" / "sensor.yaml"), read(root / "imu0" / "sensor.yaml")
+        lens = Intrinsics(*map(float, camera["intrinsics"])) if "intrinsics" in camera else None
+        return Calibration(lens, body_from(camera).T @ body_from(imu))
+    except (yaml.YAMLError, ValueError, TypeError, KeyError) as error:
+        cause = " ".join(str(error).split())
+        raise SourceError(f"{root}: a sensor.yaml cannot be used: {cause}") from None

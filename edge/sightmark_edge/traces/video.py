@@ -1,0 +1,43 @@
+"""A video file as a source."""
+
+from pathlib import Path
+
+import cv2
+
+from sightmark_edge.events import MILLISECOND, SECOND, Frame
+from sightmark_edge.source import Events, Source
+from sightmark_protocol.errors import SourceError
+
+_TEXT_AS_VIDEO = int.from_bytes(b"ansi", "little")  # FFmpeg will play any .txt file
+
+
+def open_video(path: Path) -> Source:
+    # An absolute path cannot be mistaken for one of FFmpeg's network protocols.
+    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+    if not capture.grab() or capture.get(cv2.CAP_PROP_FOURCC) == _TEXT_AS_VIDEO:
+        raise SourceError(f"{path}: not a video that OpenCV can read")
+    rate = frame_rate(capture)
+    count = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
+    return Source(_frames(capture, rate), rate, count if count > 0 else None)
+
+
+def frame_rate(capture: cv2.VideoCapture) -> float:
+    rate = capture.get(cv2.CAP_PROP_FPS)
+    return rate if 0 < rate <= 1000 else 30.0
+
+
+def _frames(capture: cv2.VideoCapture, rate: float) -> Events:
+    period_ns = round(SECOND / rate)
+    t_ns = -period_ns
+    try:
+        while True:
+            stamp_ns = round(capture.get(cv2.CAP_PROP_POS_MSEC) * MILLISECOND)
+            # Raw streams have no stamps, and older OpenCV gives 0 for a file's last frames.
+            t_ns = stamp_ns if stamp_ns > t_ns else t_ns + period_ns
+            is_read, pixels = capture.retrieve()
+            if is_read:
+                yield Frame(t_ns, pixels)
+            if not capture.grab():
+                return
+    finally:
+        capture.release()

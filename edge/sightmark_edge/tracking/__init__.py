@@ -1,0 +1,1 @@
+"""Following recognised objects from frame to frame."""
