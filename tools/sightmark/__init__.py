@@ -1,0 +1,42 @@
+"""Tell a camera what it is looking at, and keep the answer pinned to the object.
+
+Names are imported on first use, so that a device that only tracks never loads the server's
+libraries.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sightmark.catalogue import Catalogue as Catalogue
+    from sightmark.client import Client as Client
+    from sightmark.session import Session as Session
+    from sightmark_edge.calibration import Calibration as Calibration
+    from sightmark_edge.calibration import Intrinsics as Intrinsics
+    from sightmark_edge.display.overlay import draw_overlay as draw_overlay
+    from sightmark_edge.opening import open_source as open_source
+    from sightmark_protocol.errors import SightmarkError as SightmarkError
+    from sightmark_protocol.messages import Position as Position
+
+_MODULES = {
+    "Calibration": "sightmark_edge.calibration",
+    "Catalogue": "sightmark.catalogue",
+    "Client": "sightmark.client",
+    "Intrinsics": "sightmark_edge.calibration",
+    "Position": "sightmark_protocol.messages",
+    "Session": "sightmark.session",
+    "SightmarkError": "sightmark_protocol.errors",
+    "draw_overlay": "sightmark_edge.display.overlay",
+    "open_source": "sightmark_edge.opening",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'sightmark' has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

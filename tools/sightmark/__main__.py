@@ -1,0 +1,3 @@
+from sightmark.cli.main import run
+
+run()

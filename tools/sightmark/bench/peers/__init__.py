@@ -1,0 +1,1 @@
+"""The alternatives that sightmark is measured against. docs/benchmarks.md defines each."""

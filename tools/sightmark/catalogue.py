@@ -1,0 +1,70 @@
+"""A catalogue, used from Python without a server."""
+
+import os
+from pathlib import Path
+from typing import Self
+
+from sightmark import queries
+from sightmark_protocol import picture_files
+from sightmark_protocol.errors import CatalogueError, recognition_in
+from sightmark_protocol.messages import Kind, Position, RecognizedObject
+from sightmark_server.catalogue.database import Database
+from sightmark_server.catalogue.enrolment import AddOptions
+from sightmark_server.catalogue.listing import ListedObject, list_objects
+from sightmark_server.catalogue.writer import Writer
+from sightmark_server.service.handler import Handler
+
+
+class Catalogue:
+    """The catalogue in `folder`, which is made if need be. It also serves as a session's target."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self._database = Database(Path(folder), create=True)
+        self._writer = Writer(self._database)
+        self._handler = Handler(self._database)
+
+    def add(
+        self,
+        *paths: str | os.PathLike[str],
+        object_id: str | None = None,
+        title: str | None = None,
+        kind: Kind | None = None,
+        width_m: float | None = None,
+    ) -> list[str]:
+        """Enrol picture files and folders, and return each picture's object id.
+
+        If some cannot be enrolled, the rest still are, and then an error names them.
+        """
+        options = AddOptions(object_id, title, kind, width_m)
+        files = picture_files.find_pictures(map(Path, paths))
+        results = list(self._writer.add(files, options))
+        if failures := [f"{r.path}: {r.reason}" for r in results if r.status == "failed"]:
+            raise CatalogueError("; ".join(failures))
+        return [result.id for result in results]
+
+    def remove(self, *object_ids: str) -> None:
+        """Remove objects. If some are unknown, the rest still go, and an error names them."""
+        if unknown := self._writer.remove(object_ids):
+            raise CatalogueError(f"no object has the id {', '.join(map(repr, unknown))}")
+
+    def objects(self) -> list[ListedObject]:
+        return list_objects(self._database)
+
+    def recognize(
+        self, picture: queries.PictureLike, position: Position | None = None
+    ) -> list[RecognizedObject]:
+        """The objects in a file, a file's bytes or an array; best first, and empty if unknown."""
+        reply = self._handler.answer(queries.request_for(picture, 0, position))
+        return list(recognition_in(reply).objects)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def __fspath__(self) -> str:
+        return str(self._database.folder)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

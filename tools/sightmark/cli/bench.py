@@ -1,0 +1,74 @@
+"""`bench`."""
+
+import enum
+import importlib.util
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sightmark.cli import output
+from sightmark.cli.output import JsonOption
+
+if TYPE_CHECKING:
+    from sightmark.bench.table import Table
+
+
+class Suite(enum.Enum):
+    RECOGNITION = "recognition"
+    TRACKING = "tracking"
+    CLIPS = "clips"
+
+
+_NEED_DATA = {Suite.CLIPS}
+
+
+def bench(
+    suites: Annotated[
+        list[Suite] | None, typer.Argument(help="What to measure. Default: all that can run.")
+    ] = None,
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, file_okay=False, help="Real photos and clips. Default: simulated ones."
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure speed and accuracy beside the peers, on one core."""
+    from sightmark.bench import recognition, tracking
+    from sightmark.threads import use_one_thread
+
+    runners = {
+        Suite.RECOGNITION: recognition.run,
+        Suite.TRACKING: tracking.simulated,
+        Suite.CLIPS: tracking.recorded,
+    }
+    if data is None and (lacking := _NEED_DATA.intersection(suites or ())):
+        raise typer.BadParameter(f"{', '.join(suite.value for suite in lacking)} needs --data")
+    if not all(map(importlib.util.find_spec, ("asmk", "vqf"))):
+        output.note("Some peers are left out. To have them: pip install '.[bench]' in a checkout.")
+    use_one_thread()
+    for suite in suites or [suite for suite in Suite if data or suite not in _NEED_DATA]:
+        output.note(f"Measuring {suite.value} ...")
+        for table in runners[suite](data):
+            if as_json:
+                output.show_json(vars(table))
+            else:
+                _show(table)
+
+
+def _show(table: "Table") -> None:
+    """As Markdown, which reads well in a terminal and pastes into a report."""
+    for line in (f"## {table.name}", "", table.method, ""):
+        output.show(line)
+    if table.rows:
+        cells = [list(table.rows[0])]
+        cells += [
+            ["-" if value is None else str(value) for value in row.values()] for row in table.rows
+        ]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        cells.insert(1, ["-" * width for width in widths])
+        for row in cells:
+            output.show("| " + " | ".join(map(str.ljust, row, widths)) + " |")
+    output.show("")

@@ -1,0 +1,62 @@
+"""The `sightmark` command."""
+
+import os
+import signal
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from sightmark.cli import bench, catalogue, output, recognition, simulation, tracking
+from sightmark_protocol.errors import SightmarkError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(simulation.demo)
+app.command()(catalogue.add)
+app.command()(catalogue.remove)
+app.command("list")(catalogue.list_)
+app.command()(recognition.recognize)
+app.command()(recognition.serve)
+app.command()(tracking.track)
+app.command()(simulation.simulate)
+app.command()(bench.bench)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        output.show(f"sightmark {version('sightmark')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Tell a camera what it is looking at, and keep the answer pinned to the object."""
+
+
+def run() -> None:
+    # These libraries would add their own lines to the one that names the problem.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    warnings.filterwarnings("ignore", module="PIL")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that files get finished
+    try:
+        app(prog_name="sightmark")
+    except SightmarkError as error:
+        output.complain(error)
+        sys.exit(1)
+    except OSError as error:
+        output.complain(f"{error.filename}: {error.strerror}" if error.filename else error)
+        sys.exit(1)

@@ -1,0 +1,91 @@
+"""`demo` and `simulate`."""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sightmark.cli import output
+from sightmark.cli.tracking import track_source
+from sightmark_protocol.errors import PictureError
+
+
+def demo(
+    video: Annotated[Path, typer.Option(help="Where to write the video.")] = Path(
+        "sightmark-demo.mp4"
+    ),
+) -> None:
+    """Run the whole system on a simulated walk, with no camera or network."""
+    from sightmark import sample_photos
+    from sightmark.catalogue import Catalogue
+    from sightmark.simulator import export, scene, script, sequence
+
+    gallery = scene.gallery(sample_photos.posters(), seed=0)
+    options = sequence.SequenceOptions(seconds=14, readout_ms=10)
+    walk = sequence.Sequence(gallery, script.SCRIPTS["tour"], options)
+    with tempfile.TemporaryDirectory(prefix="sightmark-demo-") as folder:
+        output.note("Enrolling three pictures. The first run also compiles the server.")
+        export.write_references(gallery, Path(folder, "pictures"))
+        with Catalogue(Path(folder, "catalogue")) as catalogue:
+            catalogue.add(Path(folder, "pictures"), kind="flat")
+        output.note("Walking past them with a simulated camera and gyro.")
+        track_source(walk.source(), Path(folder, "catalogue"), video=video)
+    output.show(str(video.absolute()))
+
+
+def simulate(
+    folder: Annotated[Path, typer.Argument(help="A new folder for the sequence.")],
+    pictures: Annotated[
+        list[Path] | None, typer.Argument(help="Pictures to hang up. Default: three samples.")
+    ] = None,
+    scenario: Annotated[
+        str, typer.Option(help="still, calm, tilt, zoom, cover, light, pan or tour.")
+    ] = "tour",
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    seconds: Annotated[float, typer.Option(min=0.1, max=3600)] = 8.0,
+    size: Annotated[tuple[int, int], typer.Option(metavar="WIDTH HEIGHT")] = (640, 480),
+    fps: Annotated[float, typer.Option(min=1, max=240)] = 30.0,
+    exposure_ms: Annotated[float, typer.Option(min=0, max=200, help="Sets the blur.")] = 8.0,
+    readout_ms: Annotated[float, typer.Option(min=0, max=100, help="Rolling shutter.")] = 0.0,
+    noise: Annotated[float, typer.Option(min=0, max=100, help="In grey levels.")] = 2.0,
+    imu_hz: Annotated[float, typer.Option(min=1, max=2000)] = 200.0,
+    imu_offset_ms: Annotated[
+        float, typer.Option(min=-900, max=900, help="IMU time minus camera time.")
+    ] = 0.0,
+) -> None:
+    """Write a hand-held sequence with exact corners and a matching IMU, as a EuRoC folder."""
+    import cv2
+
+    from sightmark import sample_photos
+    from sightmark.simulator import export, scene, script, sequence
+    from sightmark_protocol import picture_files
+
+    if scenario.lower() not in script.SCRIPTS:
+        raise typer.BadParameter(f"--scenario must be one of {', '.join(script.SCRIPTS)}")
+    if not all(64 <= side <= 4096 for side in size):
+        raise typer.BadParameter("each side of --size must be from 64 to 4096")
+    posters = {}
+    for path in picture_files.find_pictures(pictures or []):
+        if path.stem in posters:
+            raise typer.BadParameter(f"two pictures are named {path.stem!r}")
+        try:
+            grey = picture_files.decode(picture_files.read_file(path)).grey
+        except PictureError as error:
+            raise PictureError(f"{path}: {error}") from None
+        posters[path.stem] = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
+    options = sequence.SequenceOptions(
+        seed,
+        seconds,
+        size,
+        fps,
+        exposure_ms,
+        readout_ms,
+        noise,
+        imu_hz,
+        imu_offset_ms=imu_offset_ms,
+    )
+    gallery = scene.gallery(posters or sample_photos.posters(), seed)
+    made = sequence.Sequence(gallery, script.SCRIPTS[scenario.lower()], options)
+    export.export(made, folder)
+    output.note(f"Wrote {output.counted(made.frame_count, 'frame')} to {folder}.")

@@ -1,0 +1,115 @@
+"""`track`."""
+
+import contextlib
+import json
+import statistics
+import sys
+from collections import Counter, deque
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sightmark.cli import output
+
+if TYPE_CHECKING:
+    from sightmark_edge.results import FrameResult
+    from sightmark_edge.source import Source
+
+DEFAULT_REPLY_DELAY_MS = 100.0
+
+
+def track(
+    source: Annotated[
+        str,
+        typer.Argument(help="A video, a EuRoC folder, or a camera: 0, /dev/video0 or a URL."),
+    ],
+    server: Annotated[str, typer.Option(metavar="TARGET", help=output.TARGET_HELP)],
+    jsonl: Annotated[
+        Path | None, typer.Option(help="Write each frame's objects here; - is standard output.")
+    ] = None,
+    video: Annotated[Path | None, typer.Option(help="Write the labelled video here.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="The same as --jsonl -.")] = False,
+    no_imu: Annotated[bool, typer.Option("--no-imu", help="Ignore the source's IMU.")] = False,
+    reply_delay_ms: Annotated[
+        float,
+        typer.Option(min=0, max=600_000, help="For a recording: how late each reply arrives."),
+    ] = DEFAULT_REPLY_DELAY_MS,
+) -> None:
+    """Recognise and track the objects in a video or a camera's view."""
+    from sightmark_edge.opening import open_source
+
+    if as_json and jsonl is not None:
+        raise typer.BadParameter("give either --json or --jsonl")
+    files = [path.resolve() for path in (Path(source), jsonl, video) if path is not None]
+    if len(set(files)) < len(files):
+        raise typer.BadParameter("the source, --jsonl and --video must be different files")
+    lines = Path("-") if as_json else jsonl
+    track_source(open_source(source), server, lines, video, not no_imu, reply_delay_ms)
+
+
+def track_source(
+    source: "Source",
+    target: str | Path,
+    jsonl: Path | None = None,
+    video: Path | None = None,
+    use_imu: bool = True,
+    reply_delay_ms: float = DEFAULT_REPLY_DELAY_MS,
+) -> None:
+    from sightmark.session import Session
+    from sightmark.threads import use_one_thread
+    from sightmark_edge.display.overlay import draw_overlay
+    from sightmark_edge.display.video_writer import VideoWriter
+    from sightmark_edge.events import Frame
+
+    use_one_thread()
+    summary = _Summary()
+    with contextlib.ExitStack() as stack:
+        stack.callback(source.events.close)
+        writer = None
+        if video is not None:
+            writer = VideoWriter(video, source.frames_per_second)
+            stack.callback(writer.close)
+        delay_ms = None if source.is_live else reply_delay_ms
+        session = stack.enter_context(
+            Session(target, calibration=source.calibration, reply_delay_ms=delay_ms)
+        )
+        lines = None
+        if jsonl is not None:
+            lines = sys.stdout if str(jsonl) == "-" else stack.enter_context(jsonl.open("w"))
+        if source.is_live:  # Ctrl-C is how a live run ends
+            stack.enter_context(contextlib.suppress(KeyboardInterrupt))
+        results = session.run(e for e in source.events if use_imu or isinstance(e, Frame))
+        if lines is not sys.stdout:
+            results = iter(output.with_progress(results, "Tracking", source.frame_count))
+        for frame, result in results:
+            summary.add(result)
+            if lines is not None:
+                print(json.dumps(result.as_json()), file=lines, flush=source.is_live)
+            if writer is not None:
+                writer.write(draw_overlay(frame, result.objects))
+    summary.show()
+
+
+class _Summary:
+    def __init__(self) -> None:
+        self._frames = 0
+        self._seen: Counter[str] = Counter()
+        self._recent_ms: deque[float] = deque(maxlen=10_000)
+        self._problem: str | None = None
+
+    def add(self, result: "FrameResult") -> None:
+        self._frames += 1
+        self._recent_ms.append(result.track_ms)
+        self._seen.update({found.title for found in result.objects if found.state != "offscreen"})
+        if result.server_problem != self._problem:
+            self._problem = result.server_problem
+            output.complain(self._problem or "the server answers again")
+
+    def show(self) -> None:
+        median_ms = statistics.median(self._recent_ms or [0.0])
+        output.note(f"Tracked {output.counted(self._frames, 'frame')}, median {median_ms:.2f} ms.")
+        for title, frames in self._seen.most_common():
+            output.note(f"  {title}: {output.counted(frames, 'frame')}")
+        if not self._seen:
+            output.note("  Nothing from the catalogue was seen.")

@@ -1,0 +1,45 @@
+"""Requests for single pictures."""
+
+import os
+from pathlib import Path
+
+from sightmark_protocol import geometry, limits, picture_files, pictures
+from sightmark_protocol.errors import PictureError
+from sightmark_protocol.geometry import Array
+from sightmark_protocol.messages import (
+    Position,
+    RecognizeRequest,
+)
+
+PictureLike = str | os.PathLike[str] | bytes | Array
+
+_JPEG_START = b"\xff\xd8\xff"
+_MAX_UNCHANGED_BYTES = 2**20
+_QUALITY = 95
+
+
+def request_for(
+    picture: PictureLike, request_id: int, position: Position | None
+) -> RecognizeRequest:
+    """`picture` is a file's path, a file's bytes, or a grey, BGR or BGRA array."""
+    if isinstance(picture, str | os.PathLike):
+        picture = picture_files.read_file(Path(picture))
+    if not isinstance(picture, bytes):
+        grey = pictures.grey_copy(picture)
+        size = geometry.size_of(grey)
+    elif _can_travel_unchanged(picture):
+        return RecognizeRequest(request_id, picture, position=position)
+    else:
+        decoded = picture_files.decode(picture)
+        grey, size = decoded.grey, decoded.original_size
+    if max(grey.shape) > limits.MAX_FRAME_SIDE:
+        raise PictureError(f"too long and narrow to hold an object: {size[0]} x {size[1]} pixels")
+    jpeg, scale = pictures.pack_for_request(grey, size, limits.USEFUL_REQUEST_PIXELS, _QUALITY)
+    return RecognizeRequest(request_id, jpeg, scale=scale, position=position)
+
+
+def _can_travel_unchanged(data: bytes) -> bool:
+    if not data.startswith(_JPEG_START) or len(data) > _MAX_UNCHANGED_BYTES:
+        return False
+    width, height = picture_files.stored_size(data)
+    return width * height <= limits.MAX_REQUEST_PIXELS

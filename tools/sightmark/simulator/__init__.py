@@ -1,0 +1,1 @@
+"""Seeded hand-held sequences with exact corners and a matching IMU."""
