@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test check bench
+
+demo: .venv/installed
+	$(BIN)/sightmark demo
+
+test: .venv/installed
+	$(BIN)/pytest
+
+check: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# DATA names a folder of real photos and clips; see docs/benchmarks.md.
+bench: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
+	$(BIN)/sightmark bench $(if $(DATA),--data '$(DATA)')
+
+# Debian's python3 comes without ensurepip, so there the system's pip fills the environment.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv || ($(PYTHON) -m venv --without-pip .venv && $(PYTHON) -m pip --python $(BIN)/python install pip)
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@

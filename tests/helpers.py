@@ -1,0 +1,68 @@
+import contextlib
+import socket
+import subprocess
+import sys
+
+import numpy as np
+
+import sightmark
+from sightmark.bench.clips import corner_error
+from sightmark.simulator import scene
+from sightmark.simulator.script import Script
+from sightmark.simulator.sequence import Sequence, SequenceOptions
+from sightmark_edge.events import Frame
+
+COMMAND = [sys.executable, "-m", "sightmark"]
+
+
+def cli(*arguments, cwd=None):
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, timeout=120)
+
+
+@contextlib.contextmanager
+def serving(catalogue, bind="tcp://127.0.0.1:*"):
+    command = [*COMMAND, "serve", catalogue, "--bind", bind]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stderr.readline().split(" on ")[1].split(";")[0].strip()
+        finally:
+            process.terminate()
+
+
+def unused_endpoint():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
+
+
+def film(pictures, script=None, **options):
+    options = SequenceOptions(**{"seconds": 2.0, **options})
+    world = pictures if isinstance(pictures, scene.Scene) else scene.gallery(pictures, options.seed)
+    return Sequence(world, script or Script(), options)
+
+
+def photograph(pictures, script=None, **options):
+    """One simulated frame, and the true corners by id."""
+    sequence = film(pictures, script, **options)
+    return sequence.frame(0).pixels, {truth.id: truth.corners for truth in sequence.truth(0)}
+
+
+def track(sequence, endpoint, delay_ms=100, imu=True, calibration=None):
+    source = sequence.source()
+    events = (event for event in source.events if imu or isinstance(event, Frame))
+    with sightmark.Session(
+        endpoint, calibration=calibration or source.calibration, reply_delay_ms=delay_ms
+    ) as session:
+        return [result for _, result in session.run(events)]
+
+
+def errors(sequence, results, first=3):
+    """The first object's corner error in each frame that shows half of it."""
+    found = []
+    for result in results[first:]:
+        truth = sequence.truth(result.frame)[0]
+        if truth.visible >= 0.5:
+            corners = [o.corners for o in result.objects if o.id == truth.id and o.corners]
+            found.append(corner_error(np.array(corners[0]), truth.corners) if corners else np.inf)
+    return np.array(found)
