@@ -3,7 +3,11 @@ import pytest
 
 from sightmark_protocol import pictures
 from sightmark_server.features import codebook
-from sightmark_server.features.extractor import ExtractOptions, extract
+from sightmark_server.features.extractor import Extractor, Selection
+
+
+def extract(grey, selection):
+    return Extractor(grey, max_enlargement=1).take(selection)
 
 
 @pytest.fixture(scope="module")
@@ -13,20 +17,20 @@ def grey(posters):
 
 @pytest.fixture(scope="module")
 def vectors(grey):
-    return codebook.shipped().project(extract(grey, ExtractOptions()).descriptors)
+    return codebook.shipped().project(extract(grey, Selection()).descriptors)
 
 
 @pytest.mark.parametrize("sigma", [2.5, 4.0, 9.0])
 def test_a_blob_is_found_at_its_place_and_size(sigma):
     y, x = np.indices((200, 240))
     blob = 120 + 80 * np.exp(-((x - 101.3) ** 2 + (y - 77.6) ** 2) / (2 * sigma**2))
-    (found,) = extract(blob.round().astype(np.uint8), ExtractOptions(count=1)).keypoints
+    (found,) = extract(blob.round().astype(np.uint8), Selection(count=1)).keypoints
     np.testing.assert_allclose(found[:2], [101.3, 77.6], atol=0.1 * sigma)
     assert found[2] == pytest.approx(sigma, rel=0.15)
 
 
 def test_features_turn_with_the_picture(grey):
-    upright, turned = (extract(g, ExtractOptions()) for g in (grey, np.rot90(grey, -1).copy()))
+    upright, turned = (extract(g, Selection()) for g in (grey, np.rot90(grey, -1).copy()))
     partners = turned.keypoints[(upright.descriptors @ turned.descriptors.T).argmax(axis=1)]
     x, y, _, angle = upright.keypoints.T
     in_place = np.hypot(partners[:, 0] - (448 - y), partners[:, 1] - x) < 1
@@ -36,7 +40,7 @@ def test_features_turn_with_the_picture(grey):
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 5000), (12, 12), (480, 640)])
 def test_plain_and_tiny_pictures_have_no_features(shape):
-    assert len(extract(np.full(shape, 90, np.uint8), ExtractOptions()).keypoints) == 0
+    assert len(extract(np.full(shape, 90, np.uint8), Selection()).keypoints) == 0
 
 
 @pytest.mark.parametrize("count", [2, 63, 64, 65, 700])

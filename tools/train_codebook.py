@@ -13,7 +13,7 @@ from sightmark import sample_photos
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.geometry import Array
 from sightmark_server.features import codebook
-from sightmark_server.features.extractor import ExtractOptions, extract
+from sightmark_server.features.extractor import Extractor, Selection
 
 PHOTOS = (
     "astronaut.png", "brick.png", "camera.png", "chelsea.png", "coffee.png", "coins.png",
@@ -34,8 +34,9 @@ def views() -> Iterator[Array]:
 
 
 def balanced_pca(centred: Array) -> Array:
-    """The main directions, dealt so that every PQ part, and so each half, gets equal variance."""
-    directions = np.linalg.eigh(np.cov(centred.T))[1][:, ::-1][:, : codebook.DIMENSIONS]
+    """The main directions, partly whitened, and dealt so that each PQ part gets equal variance."""
+    variances, directions = np.linalg.eigh(np.cov(centred.T))
+    directions = (directions / variances**0.22)[:, ::-1][:, : codebook.DIMENSIONS]
     deal = np.arange(codebook.DIMENSIONS).reshape(-1, codebook.CODE_BYTES)
     deal[1::2] = deal[1::2, ::-1]
     parts = np.concatenate([deal.T[0::2], deal.T[1::2]])
@@ -52,10 +53,11 @@ def cluster_parts(vectors: Array, parts: int, clusters: int) -> Array:
 
 
 def main() -> None:
-    descriptors = np.concatenate([extract(view, ExtractOptions()).descriptors for view in views()])
+    descriptors = np.concatenate([Extractor(view, max_enlargement=1).take(Selection()).descriptors for view in views()])
     mean = descriptors.mean(axis=0)
     projection = balanced_pca(descriptors - mean)
     vectors = (descriptors - mean) @ projection
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     noise = np.random.default_rng(1).normal(size=(codebook.DIMENSIONS, codebook.SIGNATURE_BITS))
     np.savez_compressed(
         codebook.PATH,

@@ -47,7 +47,7 @@ def invert(homography: Array) -> Array:
 
 
 def project(b_from_a: Array, points: Array) -> Array:
-    return cv2.perspectiveTransform(points[None], b_from_a)[0]
+    return cv2.perspectiveTransform(points[None], b_from_a)[0] if len(points) else points
 
 
 def outline(picture_from_object: Array) -> Array:

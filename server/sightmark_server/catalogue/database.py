@@ -18,8 +18,11 @@ _SCHEMA = (
         id TEXT PRIMARY KEY,
         title TEXT NOT NULL,
         kind TEXT CHECK (kind IN ('flat', 'solid')),
-        width_m REAL
+        width_m REAL,
+        latitude REAL,
+        longitude REAL
     )""",
+    "CREATE INDEX objects_by_latitude ON objects (latitude)",
     # AUTOINCREMENT never reuses a number, which segments and tombstones rely on.
     """CREATE TABLE pictures (
         number INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -37,6 +40,8 @@ _SCHEMA = (
     # The tables below are derived from the stored pictures.
     """CREATE TABLE templates (
         picture INTEGER PRIMARY KEY REFERENCES pictures ON DELETE CASCADE,
+        width INTEGER NOT NULL,
+        height INTEGER NOT NULL,
         jpeg BLOB NOT NULL
     )""",
     """CREATE TABLE segments (

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from sightmark_protocol import geometry, limits, picture_files, pictures
 from sightmark_protocol.errors import CatalogueError, PictureError
-from sightmark_protocol.messages import Kind
+from sightmark_protocol.geometry import Size
+from sightmark_protocol.messages import Kind, Position
 from sightmark_server.index.entry import Entry
 
 _TEMPLATE_PIXELS = 280 * 280
@@ -25,6 +26,7 @@ class AddOptions:
     title: str | None = None  # default: the id
     kind: Kind | None = None
     width_m: float | None = None
+    position: Position | None = None
 
     def __post_init__(self) -> None:
         for name, text in (("an id", self.object_id), ("a title", self.title)):
@@ -41,6 +43,7 @@ class Prepared:
     data: bytes
     sha256: str
     template: bytes
+    template_size: Size
     entry: Entry
 
 
@@ -52,9 +55,9 @@ def prepare(path: Path) -> Prepared:
     entry = Entry.from_picture(grey)
     if len(entry.words) < _MIN_FEATURES:
         raise PictureError("too plain to recognise: it has almost no detail")
-    template = pictures.resize(grey, pictures.size_within(geometry.size_of(grey), _TEMPLATE_PIXELS))
-    jpeg = pictures.encode_jpeg(template, _TEMPLATE_QUALITY)
-    return Prepared(data, hashlib.sha256(data).hexdigest(), jpeg, entry)
+    size = pictures.size_within(geometry.size_of(grey), _TEMPLATE_PIXELS)
+    jpeg = pictures.encode_jpeg(pictures.resize(grey, size), _TEMPLATE_QUALITY)
+    return Prepared(data, hashlib.sha256(data).hexdigest(), jpeg, size, entry)
 
 
 def clean_text(text: str) -> str:

@@ -2,14 +2,15 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.alignment import Anchor
 from sightmark_protocol.errors import CatalogueError
-from sightmark_protocol.geometry import Array
-from sightmark_protocol.messages import Kind
+from sightmark_protocol.geometry import Array, Size
+from sightmark_protocol.messages import Kind, Position
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.manifest import Manifest, StaleIndexError
 from sightmark_server.catalogue.writer import Writer
@@ -18,6 +19,9 @@ from sightmark_server.index.entry import unpack_keypoints
 from sightmark_server.index.inverted import Index
 
 _CACHED_VIEWS = 64
+_SIGHT_M = 300
+_METRES_PER_DEGREE = 111_200
+_MAX_NEARBY = 20_000
 
 
 @dataclass(frozen=True)
@@ -30,11 +34,20 @@ class View:
     title: str
     kind: Kind | None
     width_m: float | None
+    position: Position | None
+    size: Size
     template_key: str
     template_jpeg: bytes
-    template: Array
     keypoints: Array
+    vectors: Array
     scorer: Array
+
+    @functools.cached_property
+    def template(self) -> Array:
+        template = pictures.decode_template(self.template_jpeg)
+        if template is None:
+            raise CatalogueError(f"the template of {self.object_id!r} is damaged")
+        return template
 
     @functools.cached_property
     def anchor(self) -> Anchor:
@@ -54,21 +67,36 @@ class Snapshot:
     def object_count(self) -> int:
         return self._database.value("SELECT count(*) FROM objects")
 
+    def pictures_near(self, position: Position) -> list[int]:
+        """Those of objects within sight of a position, allowing for its accuracy."""
+        reach = (_SIGHT_M + 2 * (position.accuracy_m or 0)) / _METRES_PER_DEGREE
+        across = reach / max(math.cos(math.radians(position.latitude)), 1e-6)
+        rows = self._database.execute(
+            """SELECT number FROM objects JOIN pictures ON object_id = id
+            WHERE latitude BETWEEN ?1 - ?2 AND ?1 + ?2
+            AND min(abs(longitude - ?3), 360 - abs(longitude - ?3)) <= ?4 LIMIT ?5""",
+            position.latitude, reach, position.longitude, across, _MAX_NEARBY,
+        )  # fmt: skip
+        return [number for (number,) in rows]
+
+    def views_of(self, object_id: str) -> list[int]:
+        rows = self._database.execute("SELECT number FROM pictures WHERE object_id = ?", object_id)
+        return [number for (number,) in rows]
+
     def _load_view(self, picture: int) -> View:
-        *about, sha256, jpeg = self._database.execute(
-            """SELECT name, id, title, kind, width_m, sha256, jpeg FROM pictures
-            JOIN objects ON id = object_id JOIN templates ON picture = number WHERE number = ?""",
+        row = self._database.execute(
+            """SELECT name, id, title, kind, width_m, latitude, longitude, sha256, jpeg, width, height
+            FROM pictures JOIN objects ON id = object_id JOIN templates ON picture = number
+            WHERE number = ?""",
             picture,
         ).fetchone()
-        template = pictures.decode_template(jpeg)
-        if template is None:
-            raise CatalogueError(f"catalogue {self._database.folder}: a template is damaged")
+        name, object_id, title, kind, width_m, latitude, longitude, sha256, jpeg = row[:-2]
+        position = None if latitude is None else Position(latitude, longitude)
         codes, keypoints = self.index.stored_features(picture)
-        name, object_id, title, kind, width_m = about
+        vectors = codebook.shipped().decode(codes)
         return View(
-            picture, name, object_id, title, kind, width_m, sha256[:16], jpeg, template,
-            unpack_keypoints(keypoints, geometry.size_of(template)),
-            codebook.scorer(codebook.shipped().decode(codes)),
+            picture, name, object_id, title, kind, width_m, position, row[-2:], sha256[:16], jpeg,
+            unpack_keypoints(keypoints, row[-2:]), vectors, codebook.scorer(vectors),
         )  # fmt: skip
 
 

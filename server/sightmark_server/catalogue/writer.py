@@ -107,6 +107,11 @@ class Writer:
             width_m = coalesce(?, width_m) WHERE id = ?""",
             options.title and clean_text(options.title), options.kind, options.width_m, object_id,
         )  # fmt: skip
+        if options.position is not None:
+            database.execute(
+                "UPDATE objects SET latitude = ?, longitude = ? WHERE id = ?",
+                options.position.latitude, options.position.longitude, object_id,
+            )  # fmt: skip
         if enrolled:
             return AddResult(path, object_id, "unchanged")
         self._store_file(picture)
@@ -127,7 +132,7 @@ class Writer:
         durable.sync_folders([path.parent, path.parent.parent])
 
     def _derive(self, number: int, picture: Prepared, entries: dict[int, Entry]) -> None:
-        self._database.execute("REPLACE INTO templates VALUES (?, ?)", number, picture.template)
+        self._database.execute("REPLACE INTO templates VALUES (?, ?, ?, ?)", number, *picture.template_size, picture.template)
         entries[number] = picture.entry
 
     def _rebuild(self) -> None:

@@ -4,6 +4,7 @@ It ships with the package, so users never train and any two catalogues agree.
 """
 
 import functools
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +19,6 @@ DIMENSIONS = 72
 HALF_WORDS = 1024  # a word is a pair of centroids, one for each half of a vector
 SIGNATURE_BITS = 64
 CODE_BYTES = 12
-_NEAREST_HALVES = 4
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,14 @@ class Codebook:
         self._rotated_centroids = centroids @ rotation.reshape(2, -1, SIGNATURE_BITS)
 
     def project(self, descriptors: Array) -> Array:
-        return (descriptors - self._mean) @ self._projection
+        """Unit vectors along the main directions, partly whitened."""
+        vectors = (descriptors - self._mean) @ self._projection
+        return vectors / np.sqrt(np.einsum("ij,ij->i", vectors, vectors) + 1e-12)[:, None]
 
     def words(self, vectors: Array, visits: int) -> Words:
+        depth = min(visits, math.ceil(1.4 * math.sqrt(visits)))  # nearest centroids of each half
         nearest = [
-            best_columns(half, half_scorer, _NEAREST_HALVES if visits > 1 else 1)
+            best_columns(half, half_scorer, depth)
             for half, half_scorer in zip(np.hsplit(vectors, 2), self._half_scorers, strict=True)
         ]
         rotated = vectors @ self._rotation

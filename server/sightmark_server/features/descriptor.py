@@ -10,10 +10,11 @@ from sightmark_server.jit import kernel
 
 DIMENSIONS = 128
 _SIDE = 18  # samples; the gradients cover the inner 16 x 16
-_SPACING = 1.1  # sigmas between samples
+_SPACING = 0.85  # sigmas between samples
 _ORIENTATION_SIDE = 13
 _ORIENTATION_SPACING = 0.9
 _ORIENTATION_BINS = 36
+_SHAPE_GAIN = 0.75  # a full correction helps steep tilts but is noisy on frontal views
 
 
 def _gaussian(side: int, sigma: float) -> Array:
@@ -26,8 +27,15 @@ def _pooling() -> Array:
     return (tents * _gaussian(16, 8.0)[:, None]).astype(np.float32)
 
 
+def _grid(side: int) -> Array:
+    return (np.indices((side, side))[::-1].reshape(2, -1) - (side - 1) / 2).astype(np.float32)
+
+
+_GRID, _ORIENTATION_GRID = _grid(_SIDE), _grid(_ORIENTATION_SIDE)
 _POOLING = _pooling()
 _ORIENTATION_WINDOW = _gaussian(_ORIENTATION_SIDE - 2, 2.6)
+# Laid out like the patch, with zeros where a row's gradients would wrap into the next.
+_SHAPE_WINDOW = np.pad(np.outer(*[_gaussian(_ORIENTATION_SIDE - 2, 3.2)] * 2), ((0, 0), (0, 2))).ravel()[:-2].copy()
 
 
 @kernel
@@ -36,42 +44,75 @@ def describe(pixels: Array, blobs: Array) -> tuple[Array, Array]:
     angles = np.empty(len(blobs), np.float32)
     descriptors = np.empty((len(blobs), DIMENSIONS), np.float32)
     work = np.zeros((3, _SIDE * _SIDE), np.float32)
+    scratch = np.empty_like(work)
     patch, strength, direction = work[0], work[1], work[2]
     for index in range(len(blobs)):
         x, y, sigma = blobs[index, 0], blobs[index, 1], blobs[index, 2]
-        _sample(pixels, x, y, sigma * _ORIENTATION_SPACING, 0.0, _ORIENTATION_SIDE, patch)
+        # The patch's axes in the picture: (a, c) across and (b, d) down, in sigmas.
+        step = sigma * _ORIENTATION_SPACING
+        _sample(pixels, x, y, step, 0.0, 0.0, step, _ORIENTATION_GRID, scratch, patch)
+        a, b, d = _rounding(patch)
+        c = b
+        _sample(pixels, x, y, step * a, step * b, step * c, step * d, _ORIENTATION_GRID, scratch, patch)
         _gradients(patch, _ORIENTATION_SIDE, strength, direction)
-        angle = _main_direction(strength, direction)
-        _sample(pixels, x, y, sigma * _SPACING, angle, _SIDE, patch)
+        turn = _main_direction(strength, direction)
+        cos, sin = math.cos(turn), math.sin(turn)
+        a, b, c, d = a * cos + b * sin, b * cos - a * sin, c * cos + d * sin, d * cos - c * sin
+        step = sigma * _SPACING
+        _sample(pixels, x, y, step * a, step * b, step * c, step * d, _GRID, scratch, patch)
         _gradients(patch, _SIDE, strength, direction)
+        angle = math.atan2(c, a) % (2 * math.pi)
         _pool(strength, direction, descriptors[index])
         angles[index] = angle
     return angles, descriptors
 
 
 @kernel
+def _rounding(patch: Array) -> tuple[float, float, float]:
+    """The symmetric stretch, of unit area, that makes a patch's gradients more even all round.
+
+    This one step of affine adaptation undoes much of a tilt.
+    """
+    side = _ORIENTATION_SIDE
+    left, right, above, below = patch[side:], patch[side + 2 :], patch[1:], patch[2 * side + 1 :]
+    xx = xy = yy = np.float32(1e-6)
+    for index in range(len(_SHAPE_WINDOW)):
+        dx, dy = right[index] - left[index], below[index] - above[index]
+        xx += _SHAPE_WINDOW[index] * dx * dx
+        xy += _SHAPE_WINDOW[index] * dx * dy
+        yy += _SHAPE_WINDOW[index] * dy * dy
+    mean, spread = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy) + 1e-9
+    ratio = min((mean + spread) / max(mean - spread, 1e-9), 9.0)
+    stretch = ratio ** (_SHAPE_GAIN / 4)
+    even, odd = (stretch + 1 / stretch) / 2, (stretch - 1 / stretch) / 2
+    cos, sin = (xx - yy) / 2 / spread, xy / spread
+    return even - odd * cos, -odd * sin, even + odd * cos
+
+
+@kernel
 def _sample(
-    pixels: Array, x: float, y: float, spacing: float, angle: float, side: int, patch: Array
+    pixels: Array, x: float, y: float, a: float, b: float, c: float, d: float, grid: Array, scratch: Array, patch: Array
 ) -> None:
+    """Fill `patch` from a grid centred on (x, y), with steps (a, c) across and (b, d) down."""
     height, width = pixels.shape
     flat = pixels.ravel()
-    cos, sin = np.float32(spacing * math.cos(angle)), np.float32(spacing * math.sin(angle))
-    half = np.float32((side - 1) / 2)
+    across_x, down_x, across_y, down_y = np.float32(a), np.float32(b), np.float32(c), np.float32(d)
     zero, right, bottom = np.float32(0), np.float32(width - 1.01), np.float32(height - 1.01)
-    stride, one = np.uint32(width), np.uint32(1)
-    for row in range(side):
-        down = np.float32(row) - half
-        start_x, start_y = x - half * cos - down * sin, y - half * sin + down * cos
-        out = patch[row * side :]
-        for column in range(side):
-            at_x = min(max(start_x + np.float32(column) * cos, zero), right)
-            at_y = min(max(start_y + np.float32(column) * sin, zero), bottom)
-            left, top = np.uint32(at_x), np.uint32(at_y)
-            part_x, part_y = at_x - np.float32(left), at_y - np.float32(top)
-            at = top * stride + left
-            upper = flat[at] + part_x * (flat[at + one] - flat[at])
-            lower = flat[at + stride] + part_x * (flat[at + stride + one] - flat[at + stride])
-            out[column] = upper + part_y * (lower - upper)
+    columns, rows = grid[0], grid[1]
+    starts, parts_x, parts_y = scratch[0].view(np.uint32), scratch[1], scratch[2]
+    for index in range(len(columns)):  # apart from the reads below, so that it vectorises
+        at_x = np.float32(x) + columns[index] * across_x + rows[index] * down_x
+        at_y = np.float32(y) + columns[index] * across_y + rows[index] * down_y
+        at_x, at_y = min(max(at_x, zero), right), min(max(at_y, zero), bottom)
+        left, top = np.floor(at_x), np.floor(at_y)
+        starts[index] = np.int32(top * np.float32(width) + left)
+        parts_x[index], parts_y[index] = at_x - left, at_y - top
+    stride, one = np.uint64(width), np.uint64(1)
+    for index in range(len(columns)):
+        at = np.uint64(starts[index])
+        upper = flat[at] + parts_x[index] * (flat[at + one] - flat[at])
+        lower = flat[at + stride] + parts_x[index] * (flat[at + stride + one] - flat[at + stride])
+        patch[index] = upper + parts_y[index] * (lower - upper)
 
 
 @kernel

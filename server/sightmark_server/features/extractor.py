@@ -10,14 +10,17 @@ from sightmark_protocol.geometry import Array
 from sightmark_server.features import descriptor, detector
 
 VERSION = 1  # raise it when features change; catalogues then rebuild their index
-_CONTRAST_LEVEL = 4
+WORKING_PIXELS = 640 * 480
 
 
 @dataclass(frozen=True)
-class ExtractOptions:
+class Selection:
+    """Which blobs to describe."""
+
     count: int = 1000
-    pixels: int = 640 * 480  # the picture is resized to about this many
-    max_enlargement: float = 1.0
+    favour_large: float = 1.5  # large blobs are the ones that survive blur and distance
+    favour_faint: float = 1.0  # 2 divides local contrast out wholly; 0 takes the boldest blobs
+    neighbourhood: int = 55  # the width in pixels over which that contrast is measured
 
 
 @dataclass(frozen=True)
@@ -26,45 +29,54 @@ class Features:
     descriptors: Array
 
 
-def extract(grey: Array, options: ExtractOptions) -> Features:
-    size = geometry.size_of(grey)
-    working_size = pictures.size_within(size, options.pixels, options.max_enlargement)
-    levels = detector.scale_space(pictures.resize(grey, working_size))
-    keypoints = [np.empty((0, 4), np.float32)]
-    descriptors = [np.empty((0, descriptor.DIMENSIONS), np.float32)]
-    chosen = _strongest(levels, detector.detect(levels), options.count)
-    for level, blobs in zip(levels, chosen, strict=True):
-        angles, described = descriptor.describe(level.pixels, blobs)
-        keypoints.append(np.column_stack([blobs[:, :3] * level.step, angles]))
-        descriptors.append(described)
-    found = np.concatenate(keypoints)
-    factors = np.divide(size, working_size)
-    found[:, :2] = (found[:, :2] + 0.5) * factors - 0.5
-    found[:, 2] *= factors.mean()
-    return Features(found, np.concatenate(descriptors))
+class Extractor:
+    """Finds a picture's blobs once, and describes them in as many helpings as are asked for."""
 
+    def __init__(self, grey: Array, pixels: int = WORKING_PIXELS, max_enlargement: float = 1.5) -> None:
+        size = geometry.size_of(grey)
+        working_size = pictures.size_within(size, pixels, max_enlargement)
+        self._factors = np.divide(size, working_size)
+        self._levels = detector.scale_space(pictures.resize(grey, working_size))
+        found = detector.detect(self._levels)
+        self._blobs = np.concatenate([np.empty((0, 4), np.float32), *found])
+        self._level_ends = np.cumsum([len(blobs) for blobs in found], dtype=int)
+        self._steps = np.repeat(
+            np.array([level.step for level in self._levels], np.float32), [len(b) for b in found]
+        )
+        self._taken = np.zeros(len(self._blobs), bool)
 
-def _strongest(levels: list[detector.Level], blobs: list[Array], count: int) -> list[Array]:
-    if not levels:
-        return []
-    coarse = levels[min(_CONTRAST_LEVEL, len(levels) - 1)]
-    contrast = _contrast(coarse.pixels)
-    merits = []
-    for level, found in zip(levels, blobs, strict=True):
-        x, y = (found[:, :2] * (level.step / coarse.step)).astype(int).T
-        # Large blobs are the ones that survive blur and distance. Dividing by the contrast
-        # nearby gives a dim painting its share beside a bright frame.
-        merits.append(found[:, 3] * (found[:, 2] * level.step) ** 1.5 / contrast[y, x])
-    merit = np.concatenate(merits)
-    if len(merit) <= count:
-        return blobs
-    keep = np.zeros(len(merit), bool)
-    keep[np.argpartition(merit, -count)[-count:]] = True
-    masks = np.split(keep, np.cumsum([len(found) for found in blobs])[:-1])
-    return [found[mask] for found, mask in zip(blobs, masks, strict=True)]
+    def places(self, rows: Array | slice = slice(None)) -> Array:
+        """Where the blobs lie in the picture."""
+        return (self._blobs[rows, :2] * self._steps[rows, None] + 0.5) * self._factors - 0.5
 
+    def take(self, selection: Selection, allowed: Array | bool = True) -> Features:
+        """The best blobs that no earlier helping took. `allowed` is a mask over `places`."""
+        sigmas, responses = self._blobs[:, 2] * self._steps, self._blobs[:, 3]
+        contrast = self._local_contrast(selection.neighbourhood)
+        merit = responses * sigmas**selection.favour_large / contrast**selection.favour_faint
+        rows = np.flatnonzero(~self._taken & allowed)
+        if len(rows) > selection.count:
+            rows = np.sort(rows[np.argpartition(-merit[rows], selection.count)[: selection.count]])
+        self._taken[rows] = True
 
-def _contrast(pixels: Array) -> Array:
-    """The standard deviation around each pixel, with a floor for plain areas."""
-    mean = cv2.blur(pixels, (15, 15))
-    return np.sqrt(np.maximum(cv2.blur(pixels * pixels, (15, 15)) - mean * mean, 0) + 20)
+        keypoints = self._blobs[rows]
+        descriptors = np.empty((len(rows), descriptor.DIMENSIONS), np.float32)
+        start = 0
+        for level, end in zip(self._levels, np.searchsorted(rows, self._level_ends), strict=True):
+            part = slice(start, end)
+            keypoints[part, 3], descriptors[part] = descriptor.describe(level.pixels, keypoints[part])
+            start = end
+        keypoints[:, :2] = self.places(rows)
+        keypoints[:, 2] *= self._steps[rows] * self._factors.mean()
+        return Features(keypoints, descriptors)
+
+    def _local_contrast(self, width: int) -> Array:
+        """The standard deviation around each blob, with a floor for plain areas."""
+        if not self._levels:
+            return np.empty(0, np.float32)
+        coarse = [level for level in self._levels[::2] if 7 * level.step <= width][-1]
+        window = (width // coarse.step | 1,) * 2
+        mean = cv2.blur(coarse.pixels, window)
+        variance = np.maximum(cv2.blur(coarse.pixels**2, window) - mean**2, 0)
+        x, y = (self._blobs[:, :2].T * (self._steps / coarse.step)).astype(np.intp)
+        return np.sqrt(variance + width / 3.5)[y, x]

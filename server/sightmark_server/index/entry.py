@@ -7,12 +7,10 @@ import numpy as np
 from sightmark_protocol import geometry
 from sightmark_protocol.geometry import Array, Size
 from sightmark_server.features import codebook, extractor
-from sightmark_server.features.extractor import ExtractOptions
+from sightmark_server.features.extractor import Extractor, Selection
 
 # Stored in the catalogue. When it differs, the index is rebuilt from the stored pictures.
 INDEX_VERSION = f"layout 1, extractor {extractor.VERSION}, codebook {codebook.VERSION}"
-
-_OPTIONS = ExtractOptions(count=1000, max_enlargement=1.5)
 
 # A keypoint takes 32 bits: x and y as shares of the picture, the log of sigma, and the angle.
 _STEPS = np.array([1024, 1024, 64, 64])
@@ -30,7 +28,7 @@ class Entry:
 
     @classmethod
     def from_picture(cls, grey: Array) -> "Entry":
-        features = extractor.extract(grey, _OPTIONS)
+        features = Extractor(grey).take(Selection())
         book = codebook.shipped()
         vectors = book.project(features.descriptors)
         words = book.words(vectors, visits=1)

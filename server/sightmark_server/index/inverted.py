@@ -12,6 +12,8 @@ from sightmark_server.jit import kernel
 
 _NEIGHBOURS = 10
 _MAX_HAMMING = 26
+_COPY_HAMMING = 15
+_MARGIN = 2
 _LONGEST_LIST = 20_000  # a word this common says little, and would take most of the time
 
 
@@ -22,6 +24,17 @@ class Votes:
     features: Array
     pictures: Array  # picture numbers
     weights: Array
+
+    def joined(self, more: "Votes", first_feature: int) -> "Votes":
+        return Votes(
+            np.concatenate([self.features, more.features + first_feature]),
+            np.concatenate([self.pictures, more.pictures]),
+            np.concatenate([self.weights, more.weights]),
+        )
+
+    def voters(self, picture: int, allowed: Array) -> Array:
+        features = self.features[self.pictures == picture]
+        return features[allowed[features]]
 
     def ranking(self, voters: Array | None = None) -> tuple[Array, Array]:
         """Pictures and their scores, best first. `voters` is a mask over the query's features."""
@@ -46,25 +59,34 @@ class Index:
         self.picture_count = sum(int(alive.sum()) for alive in self._alive)
 
     def vote(self, words: Words) -> Votes:
-        count, visits = words.numbers.shape
-        # In word order, each segment is read from front to back.
-        order = np.argsort(words.numbers, axis=None)
-        numbers, signatures = words.numbers.ravel()[order], words.signatures.ravel()[order]
+        distances, places = self._nearest(words)
+        # The margin lets a feature vote even when ten pictures share it exactly.
+        background = np.minimum(distances[:, -1:] + _MARGIN, _MAX_HAMMING)
+        gaps = np.square(background - distances, dtype=np.float32)
+        features, ranks = np.nonzero(gaps)
+        chosen, strengths = places[features, ranks], gaps[features, ranks]
+        # A feature that many pictures share says less about each.
+        strengths *= np.sqrt(strengths / gaps.sum(axis=1)[features])
+        return Votes(features, self._pictures[chosen], strengths * self._norms[chosen])
+
+    def sharers(self, words: Words, ignored: Sequence[int]) -> Array:
+        """For each feature, how many pictures, besides the ignored ones, hold a near copy."""
+        distances, places = self._nearest(words)
+        return ((distances <= _COPY_HAMMING) & ~np.isin(self._pictures[places], ignored)).sum(axis=1)
+
+    def _nearest(self, words: Words) -> tuple[Array, Array]:
+        count = len(words.numbers)
         distances = np.full((count, _NEIGHBOURS), _MAX_HAMMING, np.int32)
         places = np.zeros((count, _NEIGHBOURS), np.int64)
         for segment, alive, first in zip(
             self._segments, self._alive, self._first_places, strict=False
         ):
             _scan(
-                order // visits, numbers, signatures, np.searchsorted(segment.words, numbers),
-                segment.words, segment.posting_starts, segment.owners, segment.signatures,
-                alive, first, distances, places,
+                words.numbers.ravel(), words.signatures.ravel(),
+                segment.word_bits, segment.words_before, segment.posting_starts,
+                segment.owners, segment.signatures, alive, first, distances, places,
             )  # fmt: skip
-        gaps = distances[:, -1:] - distances
-        features, ranks = np.nonzero(gaps)
-        chosen = places[features, ranks]
-        weights = gaps[features, ranks] ** 2 * self._norms[chosen]
-        return Votes(features, self._pictures[chosen], weights)
+        return distances, places
 
     def stored_features(self, picture: int) -> tuple[Array, Array]:
         """A picture's PQ codes and packed keypoints."""
@@ -77,11 +99,10 @@ class Index:
 
 @kernel
 def _scan(
-    features: Array,
     numbers: Array,
     signatures: Array,
-    lists: Array,
-    words: Array,
+    word_bits: Array,
+    words_before: Array,
     posting_starts: Array,
     owners: Array,
     posted_signatures: Array,
@@ -91,13 +112,20 @@ def _scan(
     places: Array,
 ) -> None:
     """Keep each feature's nearest pictures by Hamming distance, nearest first, each once."""
+    # The lists are found in a pass of their own, whose memory reads can overlap.
+    lists = np.empty((len(numbers), 3), np.int64)
+    count = 0
     for probe in range(len(numbers)):
-        if lists[probe] == len(words) or words[lists[probe]] != numbers[probe]:
-            continue
-        start, end = posting_starts[lists[probe]], posting_starts[lists[probe] + 1]
-        if end - start > _LONGEST_LIST:
-            continue
-        nearest, found = distances[features[probe]], places[features[probe]]
+        block, bit = numbers[probe] >> 6, np.uint64(1) << np.uint64(numbers[probe] & 63)
+        word = words_before[block] + _count_bits(word_bits[block] & (bit - np.uint64(1)))
+        occurs = (word_bits[block] & bit) != 0
+        start, end = posting_starts[word], posting_starts[word + occurs]
+        lists[count, 0], lists[count, 1], lists[count, 2] = probe, start, end
+        count += occurs & (end - start <= _LONGEST_LIST)
+    for index in range(count):
+        probe, start, end = lists[index, 0], lists[index, 1], lists[index, 2]
+        feature = probe * len(distances) // len(numbers)
+        nearest, found = distances[feature], places[feature]
         for posting in range(start, end):
             distance = _count_bits(signatures[probe] ^ posted_signatures[posting])
             if distance >= nearest[-1] or not alive[owners[posting]]:

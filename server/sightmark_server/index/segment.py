@@ -8,6 +8,7 @@ import numpy as np
 
 from sightmark_protocol.geometry import Array
 from sightmark_server import durable
+from sightmark_server.features import codebook
 from sightmark_server.index.entry import Entry
 
 
@@ -18,8 +19,9 @@ class Segment:
     feature_starts: Array
     codes: Array
     keypoints: Array
-    # The index. words[i] owns the postings from posting_starts[i] to posting_starts[i + 1].
-    words: Array  # those that occur, ascending
+    # The index. The i-th word that occurs owns posting_starts[i] to posting_starts[i + 1].
+    word_bits: Array  # one bit for each possible word, in blocks of 64
+    words_before: Array  # how many words occur before each block
     posting_starts: Array
     owners: Array  # places in `pictures`
     signatures: Array
@@ -55,7 +57,7 @@ class Segment:
                     segment.pictures[alive],
                     counts[alive],
                     new_owners[segment.owners[posted]],
-                    np.repeat(segment.words, np.diff(segment.posting_starts))[posted],
+                    np.repeat(segment.words(), np.diff(segment.posting_starts))[posted],
                     segment.signatures[posted],
                     segment.codes[stored],
                     segment.keypoints[stored],
@@ -78,12 +80,16 @@ class Segment:
         order = np.argsort(words, kind="stable")
         words = words[order]
         firsts = np.flatnonzero(np.diff(words.astype(np.int32), prepend=-1))
+        occurs = np.zeros(codebook.HALF_WORDS**2, bool)
+        occurs[words] = True
+        per_block = np.bincount(words[firsts] >> 6, minlength=len(occurs) // 64)
         return cls(
             pictures=pictures.astype(np.uint32),
             feature_starts=np.append(0, np.cumsum(counts)).astype(np.uint32),
             codes=codes,
             keypoints=keypoints,
-            words=words[firsts],
+            word_bits=np.packbits(occurs, bitorder="little").view("<u8"),
+            words_before=(np.cumsum(per_block) - per_block).astype(np.uint32),
             posting_starts=np.append(firsts, len(words)).astype(np.uint32),
             owners=owners[order].astype(np.uint32),
             signatures=signatures[order],
@@ -93,6 +99,10 @@ class Segment:
     def open(cls, folder: Path) -> "Segment":
         names = (field.name for field in fields(cls))
         return cls(*(np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in names))
+
+    def words(self) -> Array:
+        """Those that occur, ascending."""
+        return np.flatnonzero(np.unpackbits(self.word_bits.view(np.uint8), bitorder="little"))
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)

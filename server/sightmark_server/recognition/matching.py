@@ -10,9 +10,9 @@ from sightmark_protocol.geometry import Array
 from sightmark_server.features import codebook
 from sightmark_server.jit import kernel
 
-_MAX_RATIO = 0.9
 _MAX_PROPOSALS = 64
 _MIN_INLIERS = 4
+_MIN_FOR_AFFINE = 6
 _MIN_FOR_PERSPECTIVE = 10  # fewer matches give a wild homography, so they get an affine map
 
 
@@ -34,40 +34,53 @@ class Matches:
 @dataclass(frozen=True)
 class Fit:
     query_from_reference: Array
-    inliers: Matches
+    group: Matches  # all that agree roughly, as those on the other faces of a solid do
 
 
-def match(vectors: Array, reference_scorer: Array) -> Matches:
+def match(vectors: Array, reference_scorer: Array, max_ratio: float = 0.9) -> Matches:
     columns, distances = codebook.best_columns(vectors, reference_scorer, 2)
     ratios = np.sqrt(distances[:, 0] / np.maximum(distances[:, 1], 1e-9))
-    kept = np.flatnonzero(ratios < _MAX_RATIO)
+    kept = np.flatnonzero(ratios < max_ratio)
     return Matches(np.arange(len(vectors)), columns[:, 0], ratios)[kept[np.argsort(ratios[kept])]]
 
 
-def fit(query_points: Array, reference_points: Array, matches: Matches) -> Fit | None:
-    """The map that most matches agree on. Points are keypoint rows, one for each match."""
-    rows = np.flatnonzero(_largest_group(query_points, reference_points, matches.reference))
-    if len(rows) < _MIN_INLIERS:
+def agreeing(query_keypoints: Array, reference_keypoints: Array, matches: Matches) -> Matches:
+    """The largest set of matches that roughly share one similarity."""
+    query, reference = query_keypoints[matches.query], reference_keypoints[matches.reference]
+    return matches[_largest_group(query, reference, matches.reference)]
+
+
+def fit(query_keypoints: Array, reference_keypoints: Array, matches: Matches) -> Fit | None:
+    """The map that most matches agree on."""
+    group = agreeing(query_keypoints, reference_keypoints, matches)
+    if len(group) < _MIN_INLIERS:
         return None
-    source, target = reference_points[rows, :2], query_points[rows, :2]
+    source, target = reference_keypoints[group.reference, :2], query_keypoints[group.query, :2]
     tolerance = 2.0 + 0.01 * float(np.ptp(target, axis=0).max())
     homography, inliers = None, np.empty(0)
-    if len(rows) >= _MIN_FOR_PERSPECTIVE:
+    if len(group) >= _MIN_FOR_PERSPECTIVE:
         homography, inliers = cv2.findHomography(
             source, target, cv2.USAC_MAGSAC, tolerance, maxIters=300, confidence=0.995
         )
     if homography is None or np.count_nonzero(inliers) < _MIN_FOR_PERSPECTIVE:
-        affine, inliers = cv2.estimateAffine2D(
-            source, target, ransacReprojThreshold=1.5 * tolerance, maxIters=200
-        )
-        if affine is None:
+        estimate = cv2.estimateAffine2D if len(group) >= _MIN_FOR_AFFINE else cv2.estimateAffinePartial2D
+        affine, inliers = estimate(source, target, ransacReprojThreshold=1.5 * tolerance, maxIters=200)
+        if affine is None or np.count_nonzero(inliers) < _MIN_INLIERS:
             return None
         homography = np.vstack([affine, [0, 0, 1]])
-    rows = rows[inliers.ravel() > 0]
-    if len(rows) < _MIN_INLIERS:
-        return None
-    centre = np.append(reference_points[rows, :2].mean(axis=0), 1)
-    return Fit(homography / (homography[2] @ centre), matches[rows])
+    centre = np.append(source[inliers.ravel() > 0].mean(axis=0), 1)
+    return Fit(homography / (homography[2] @ centre), group)
+
+
+def near(query_keypoints: Array, reference_keypoints: Array, matches: Matches, reach: float) -> Matches:
+    """The matches that barely move, turn or grow: one for each reference feature."""
+    query, reference = query_keypoints[matches.query], reference_keypoints[matches.reference]
+    kept = matches[
+        (np.hypot(*(query[:, :2] - reference[:, :2]).T) < reach)
+        & (abs(np.log(query[:, 2] / reference[:, 2])) < 0.4)
+        & (np.cos(query[:, 3] - reference[:, 3]) > 0.9)
+    ]
+    return kept[np.unique(kept.reference, return_index=True)[1]]
 
 
 @kernel

@@ -1,76 +1,102 @@
-"""Shortlist, verify and decide."""
+"""The cascade: look, shortlist, verify, and look harder only where that found too little."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from sightmark_protocol import geometry
 from sightmark_protocol.geometry import Array
-from sightmark_protocol.messages import Kind
+from sightmark_protocol.messages import Position
 from sightmark_protocol.pictures import Pyramid
 from sightmark_server.catalogue.reader import Snapshot, View
 from sightmark_server.features import codebook
-from sightmark_server.features.extractor import ExtractOptions, extract
-from sightmark_server.recognition import matching, surface
+from sightmark_server.features.extractor import Extractor
+from sightmark_server.index.inverted import Votes
+from sightmark_server.recognition import looks, verification
+from sightmark_server.recognition.findings import Findings, Sighting
+from sightmark_server.recognition.looks import Look
+from sightmark_server.recognition.shortlist import Shortlist
+from sightmark_server.recognition.verification import Evidence
 
-_STAGES = ((ExtractOptions(), 4), (ExtractOptions(2000, 960 * 720, 1.5), 6))
-_VISITS = 6
+MAX_OBJECTS = 32
+_VISITS = 12
+_ENOUGH_EXPLAINED = 0.3  # of the first features; with less, small objects may be hiding
+_VOTING_VIEWS = 5
 
 
-@dataclass(frozen=True)
-class Sighting:
-    view: View
-    kind: Kind
-    confidence: float
-    query_from_object: Array
+def recognize(catalogue: Snapshot, grey: Array, position: Position | None = None) -> list[Sighting]:
+    """The accepted objects, best first."""
+    return [sighting for sighting in candidates(catalogue, grey, position) if sighting.is_accepted]
 
 
-def recognize(catalogue: Snapshot, grey: Array) -> list[Sighting]:
-    query = Pyramid(grey)
-    found: list[Sighting] = []
-    for options, shortlist in _STAGES:
-        features = extract(grey, options)
-        vectors = codebook.shipped().project(features.descriptors)
-        votes = catalogue.index.vote(codebook.shipped().words(vectors, _VISITS))
-        free = np.ones(len(vectors), bool)
-        tried: set[int] = set()
-        misses = 0
-        while misses < (1 if found else shortlist):
-            picture = next((int(p) for p in votes.ranking(free)[0] if p not in tried), None)
-            if picture is None:
+def candidates(catalogue: Snapshot, grey: Array, position: Position | None = None) -> list[Sighting]:
+    """Everything that was judged, accepted or not, best first."""
+    cascade = _Cascade(catalogue, Pyramid(grey), position)
+    cascade.run()
+    judged = cascade.findings.located + cascade.findings.doubted
+    return sorted(judged, key=lambda s: (-s.confidence, -len(s.evidence.features)))
+
+
+class _Cascade:
+    def __init__(self, catalogue: Snapshot, query: Pyramid, position: Position | None) -> None:
+        self._catalogue, self._query = catalogue, query
+        self._nearby = frozenset(catalogue.pictures_near(position) if position else ())
+        self.findings = Findings(catalogue, query, self._nearby)
+
+    def run(self) -> None:
+        catalogue, found = self._catalogue, self.findings.located
+        extractor = Extractor(self._query.grey)
+        look = Look.of(extractor.take(looks.FIRST), np.eye(3))
+        votes = self._vote(look)
+        free = self._search(Shortlist(catalogue, look, votes), length=2, doubtful=1)
+        if not len(free) or (len(found) == 1 and 1 - free.mean() > _ENOUGH_EXPLAINED):
+            return
+
+        features = extractor.take(looks.FINER, self.findings.unexplained(extractor.places()))
+        finer = Look.of(features, np.eye(3))
+        votes = votes.joined(self._vote(finer), len(look.vectors))
+        self._search(Shortlist(catalogue, look.joined(finer), votes), length=14, doubtful=2)
+
+        for look in () if found else looks.tilted(self._query):
+            self._search(Shortlist(catalogue, look, self._vote(look)), length=2, doubtful=1)
+
+    def _vote(self, look: Look) -> Votes:
+        return self._catalogue.index.vote(codebook.shipped().words(look.vectors, _VISITS))
+
+    def _search(self, shortlist: Shortlist, length: int, doubtful: int) -> Array:
+        """Take objects out of a look until none is left. Returns which features stay free."""
+        places = shortlist.look.places()
+        free = self.findings.unexplained(places)
+        while len(self.findings.located) < MAX_OBJECTS:
+            for view in shortlist.best(free, length, doubtful, self._nearby):
+                if (sighting := self._verify(shortlist, free, view)) is not None:
+                    # The picture stays on the list: the query may hold another copy of it.
+                    free &= ~sighting.explains(places)
+                    break
+                shortlist.drop(view)
+            else:
                 break
-            tried.add(picture)
-            sighting = _verify(
-                query, features.keypoints[free], vectors[free], catalogue.view(picture)
-            )
-            if sighting is None:
-                misses += 1
-                continue
-            found.append(sighting)
-            misses = 0
-            free &= ~geometry.inside(
-                geometry.outline(sighting.query_from_object), features.keypoints[:, :2]
-            )
-        if found:
-            break
-    return sorted(found, key=lambda sighting: -sighting.confidence)
+        return free
 
+    def _verify(self, shortlist: Shortlist, free: Array, view: View) -> Sighting | None:
+        findings, look = self.findings, shortlist.look
+        if findings.has_dismissed(view):
+            return None
+        evidence = next(self._matches(look, free, [view]), None)
+        if evidence is None or findings.repeats(evidence):
+            return None
+        other_views = shortlist.other_views(free, view, _VOTING_VIEWS - 1)
+        sighting = findings.weigh(evidence, self._matches(look, free, other_views))
+        if not sighting.is_accepted:
+            findings.doubted.append(sighting)
+            return None
+        if findings.repeats(sighting.evidence):
+            return None
+        claimed = free & geometry.inside(sighting.outline, look.places())
+        return findings.settle(sighting, self._matches(look, claimed, shortlist.rivals(claimed, view)))
 
-def _verify(query: Pyramid, keypoints: Array, vectors: Array, view: View) -> Sighting | None:
-    matches = matching.match(vectors, view.scorer)
-    fit = matching.fit(keypoints[matches.query], view.keypoints[matches.reference], matches)
-    if fit is None:
-        return None
-    guess = fit.query_from_reference @ geometry.picture_from_object(geometry.size_of(view.template))
-    if not geometry.is_in_front(guess):
-        return None
-    aligned = view.anchor.refine(query, guess)
-    if aligned is not None and aligned.share > 0.3:
-        guess = aligned.frame_from_object
-    check = surface.compare(query, view.template, guess)
-    if check.share > 0.45 and check.matched >= 12:
-        return Sighting(view, view.kind or "flat", 1 - math.exp(-8 * check.share), guess)
-    if view.kind != "flat" and len(fit.inliers) >= 25 and check.share > 0.3:
-        return Sighting(view, "solid", 0.9, guess)
-    return None
+    def _matches(self, look: Look, allowed: Array, views: Iterable[View]) -> Iterator[Evidence]:
+        rows = np.flatnonzero(allowed)
+        for view in views:
+            if (evidence := verification.first_match(self._query, look, rows, view)) is not None:
+                yield evidence

@@ -17,7 +17,8 @@ from sightmark_protocol.messages import (
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.enrolment import clean_text
 from sightmark_server.catalogue.reader import Reader
-from sightmark_server.recognition.recognizer import Sighting, recognize
+from sightmark_server.recognition.findings import Sighting
+from sightmark_server.recognition.recognizer import recognize
 
 
 class Handler:
@@ -49,7 +50,7 @@ class Handler:
                 @ geometry.scaling(1 / request.scale[0], 1 / request.scale[1])
                 @ geometry.resizing(geometry.size_of(picture.grey), picture.original_size)
             )
-            sightings = recognize(catalogue, picture.grey)
+            sightings = recognize(catalogue, picture.grey, request.position)
             objects = tuple(_describe(found, frame_from_query, request) for found in sightings)
             return RecognizeReply(
                 request.request_id, request.frame_id, self._service, catalogue.revision, objects
@@ -59,14 +60,14 @@ class Handler:
 def _describe(
     found: Sighting, frame_from_query: Array, request: RecognizeRequest
 ) -> RecognizedObject:
-    view = found.view
+    view = found.evidence.view
     is_flat = found.kind == "flat"
     is_wanted = request.want_templates and view.template_key not in request.known_templates
     return RecognizedObject(
         id=view.object_id,
         title=view.title,
         confidence=float(found.confidence),
-        corners=geometry.as_corners(geometry.outline(frame_from_query @ found.query_from_object)),
+        corners=geometry.as_corners(geometry.outline(frame_from_query @ found.evidence.query_from_object)),
         kind=found.kind,
         width_m=view.width_m,
         template_key=view.template_key if is_flat else None,

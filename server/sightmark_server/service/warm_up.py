@@ -19,4 +19,4 @@ def warm_up() -> None:
     Index([Segment.from_entries({1: entry})], np.empty(0)).vote(book.words(vectors, 2))
     matches = matching.match(vectors, codebook.scorer(vectors))
     keypoints = unpack_keypoints(entry.keypoints, (64, 64))
-    matching.fit(keypoints[matches.query], keypoints[matches.reference], matches)
+    matching.fit(keypoints, keypoints, matches)

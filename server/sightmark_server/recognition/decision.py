@@ -1,0 +1,38 @@
+"""From evidence to the probability that a label is right."""
+
+import math
+from dataclasses import dataclass
+
+from sightmark_protocol.messages import Kind
+from sightmark_server.recognition.surface import Surface
+
+ACCEPTED = 0.97  # below this, the answer is "unknown"
+_MAX_LOG_ODDS = 7.0
+_MAX_CONTRADICTED = 0.25
+
+
+@dataclass(frozen=True)
+class Judgement:
+    confidence: float
+    kind: Kind  # the stated kind or, if there is none, the test that did better
+
+
+def judge(stated: Kind | None, surface: Surface, spread: float, nearby: bool = False) -> Judgement:
+    """`spread` counts the grid cells with matched features, over the object's best views."""
+    support = spread + surface.matched / 4
+    # Each term is 0 where right and wrong labels are equally common, and 3.5 where one is given.
+    flat = min(
+        (support - 8) / 1.1,
+        (surface.share - 0.25) / 0.028,
+        (surface.matched - 3) / 1.7,
+        (spread - 2) / 0.9,
+    )
+    if surface.is_crisp and surface.contradicted > _MAX_CONTRADICTED:
+        flat = min(flat, 0.0)  # the same layout around another picture
+    solid = min((support - 9) / 1.1, (spread - 4) / 1.1)
+    if stated is None:
+        # It may be a cover that shares only a logo or a photo, so this test is stricter.
+        solid = min((support - 12) / 1.5, solid, flat if surface.is_crisp else solid)
+    kind = stated or ("flat" if surface.share > 0.5 or flat >= solid else "solid")
+    log_odds = {"flat": flat, "solid": solid, None: max(flat, solid)}[stated] + 0.5 * nearby
+    return Judgement(1 / (1 + math.exp(-min(log_odds, _MAX_LOG_ODDS))), kind)
