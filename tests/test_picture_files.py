@@ -31,7 +31,7 @@ def test_every_exif_turn_comes_out_upright(photo, format, orientation):
     upright = ImageOps.exif_transpose(Image.open(io.BytesIO(saved(photo, "PNG", exif=exif))))
     picture = picture_files.decode(saved(photo, format, exif=exif))
     assert picture.original_size == upright.size
-    assert difference(picture.grey, upright) < 5
+    assert difference(picture.pixels, upright) < 5
 
 
 @pytest.mark.parametrize(
@@ -39,18 +39,18 @@ def test_every_exif_turn_comes_out_upright(photo, format, orientation):
 )
 def test_colour_modes_give_the_same_grey(photo, mode, format):
     converted = photo.convert(mode)
-    assert difference(picture_files.decode(saved(converted, format)).grey, converted) < 4
+    assert difference(picture_files.decode(saved(converted, format)).pixels, converted) < 4
 
 
 def test_sixteen_bits_are_scaled_not_clipped(photo):
     deep = Image.fromarray(np.asarray(photo.convert("L")).astype(np.uint16) * 257)
-    assert difference(picture_files.decode(saved(deep, "PNG")).grey, photo) < 1
+    assert difference(picture_files.decode(saved(deep, "PNG")).pixels, photo) < 1
 
 
 def test_a_large_jpeg_is_reduced_but_keeps_its_size(photo):
     picture = picture_files.decode(saved(photo.resize((4203, 2802)), "JPEG"), pixels=600 * 400)
     assert picture.original_size == (4203, 2802)
-    assert difference(picture.grey, photo) < 3
+    assert difference(picture.pixels, photo) < 3
 
 
 def test_too_many_pixels_are_refused():

@@ -53,7 +53,9 @@ def cluster_parts(vectors: Array, parts: int, clusters: int) -> Array:
 
 
 def main() -> None:
-    descriptors = np.concatenate([Extractor(view, max_enlargement=1).take(Selection()).descriptors for view in views()])
+    descriptors = np.concatenate(
+        [Extractor(view, max_enlargement=1).take(Selection()).descriptors for view in views()]
+    )
     mean = descriptors.mean(axis=0)
     projection = balanced_pca(descriptors - mean)
     vectors = (descriptors - mean) @ projection

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pi_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
@@ -34,7 +35,7 @@ pi_heif.register_heif_opener()
 
 @dataclass(frozen=True)
 class Picture:
-    grey: Array  # upright, and perhaps reduced
+    pixels: Array  # grey or BGR; upright, and perhaps reduced
     original_size: Size  # upright
 
 
@@ -69,10 +70,11 @@ def decode(
     pixels: int = limits.USEFUL_REQUEST_PIXELS,
     formats: tuple[str, ...] = FORMATS,
     max_pixels: int = limits.MAX_PICTURE_PIXELS,
+    colour: bool = False,
 ) -> Picture:
-    """Decode to upright grey, reduced to about `pixels`."""
+    """Decode to upright grey or BGR, reduced to about `pixels`."""
     with _opened(data, formats, max_pixels) as image:
-        return _upright_grey(image, pixels)
+        return _upright(image, pixels, "RGB" if colour else "L")
 
 
 def stored_size(data: bytes) -> Size:
@@ -97,27 +99,31 @@ def _opened(data: bytes, formats: tuple[str, ...], max_pixels: int) -> Iterator[
         raise PictureError(f"damaged picture: {error}") from None
 
 
-def _upright_grey(image: Image.Image, pixels: int) -> Picture:
+def _upright(image: Image.Image, pixels: int, mode: str) -> Picture:
     size = image.size
     reduced = pictures.size_within(size, pixels)
     # libjpeg can skip the colour and decode straight to 1/2, 1/4 or 1/8 of the size.
-    draft = image.draft("L", reduced)
+    draft = image.draft(mode, reduced)
     image.load()
     # Read after loading: the TIFF and HEIF readers turn the picture themselves and drop the tag.
     turn = _UPRIGHT_FROM_EXIF.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    grey = _grey(image).resize(reduced, Image.Resampling.HAMMING, box=draft[1] if draft else None)
+    box = draft[1] if draft else None
+    image = _converted(image, mode).resize(reduced, Image.Resampling.HAMMING, box)
     if turn is not None:
-        grey = grey.transpose(turn)
-    if grey.size != reduced:
+        image = image.transpose(turn)
+    if image.size != reduced:
         size = size[1], size[0]
-    return Picture(np.array(grey), size)
+    values = np.array(image)
+    return Picture(values if mode == "L" else cv2.cvtColor(values, cv2.COLOR_RGB2BGR), size)
 
 
-def _grey(image: Image.Image) -> Image.Image:
+def _converted(image: Image.Image, mode: str) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # convert() would clip these at 255
         values = np.nan_to_num(np.asarray(image, np.float32)).clip(min=0)
-        return Image.fromarray((values * (255 / max(values.max(), 1e-9))).astype(np.uint8))
-    if image.has_transparency_data:
+        image = Image.fromarray((values * (255 / max(values.max(), 1e-9))).astype(np.uint8))
+    elif image.has_transparency_data:
         paper = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(paper, image.convert("RGBA"))
-    return image.getchannel("L") if image.mode == "LAB" else image.convert("L")
+    elif image.mode == "LAB":
+        image = image.getchannel("L")
+    return image.convert(mode)

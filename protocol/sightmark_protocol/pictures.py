@@ -9,10 +9,24 @@ from sightmark_protocol.geometry import Array, Size
 from sightmark_protocol.messages import Point
 
 _GREY_FROM_CHANNELS = {3: cv2.COLOR_BGR2GRAY, 4: cv2.COLOR_BGRA2GRAY}
+_BGR_FROM_CHANNELS = {1: cv2.COLOR_GRAY2BGR, 4: cv2.COLOR_BGRA2BGR}
 
 
 def grey_copy(picture: Array) -> Array:
     """A grey copy of a caller's grey, BGR or BGRA array."""
+    code = _GREY_FROM_CHANNELS.get(_channels(picture))
+    return (
+        picture.reshape(picture.shape[:2]).copy() if code is None else cv2.cvtColor(picture, code)
+    )
+
+
+def colour_copy(picture: Array) -> Array:
+    """A BGR copy of a caller's grey, BGR or BGRA array."""
+    code = _BGR_FROM_CHANNELS.get(_channels(picture))
+    return picture.copy() if code is None else cv2.cvtColor(picture, code)
+
+
+def _channels(picture: Array) -> int:
     if not isinstance(picture, np.ndarray) or picture.dtype != np.uint8:
         found = getattr(picture, "dtype", type(picture).__name__)
         raise PictureError(f"a frame must be a numpy array of uint8, not {found}")
@@ -20,9 +34,7 @@ def grey_copy(picture: Array) -> Array:
         raise PictureError(f"a frame must be grey, BGR or BGRA, not of shape {picture.shape}")
     if max(picture.shape) > limits.MAX_FRAME_SIDE:
         raise PictureError(f"a frame's sides are limited to {limits.MAX_FRAME_SIDE} pixels")
-    if picture.shape[2:] in ((), (1,)):
-        return picture.reshape(picture.shape[:2]).copy()
-    return cv2.cvtColor(picture, _GREY_FROM_CHANNELS[picture.shape[2]])
+    return 1 if picture.ndim == 2 else picture.shape[2]
 
 
 def scaled_size(size: Size, factor: float) -> Size:

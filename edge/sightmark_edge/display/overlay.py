@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from sightmark_edge.results import TrackedObject
-from sightmark_protocol import geometry
+from sightmark_protocol import geometry, pictures
 from sightmark_protocol.geometry import Array
 
 _Colour = tuple[int, int, int]
@@ -24,8 +24,7 @@ _MAX_TITLE = 40
 
 def draw_overlay(frame: Array, objects: Iterable[TrackedObject]) -> Array:
     """A BGR copy of a frame with the objects marked."""
-    is_grey = frame.shape[2:] in ((), (1,))
-    canvas = cv2.cvtColor(frame, cv2.COLOR_GRAY2BGR) if is_grey else frame[..., :3].copy()
+    canvas = pictures.colour_copy(frame)
     unit = max(canvas.shape[:2]) / 640  # keeps the look at any resolution
     taken: list[Array] = []
     for tracked in objects:

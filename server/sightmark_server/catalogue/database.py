@@ -51,6 +51,13 @@ _SCHEMA = (
         version TEXT NOT NULL
     )""",
     "CREATE TABLE tombstones (picture INTEGER PRIMARY KEY)",
+    # `newest` is the last picture that existed when the list was written.
+    """CREATE TABLE neighbours (
+        picture INTEGER PRIMARY KEY REFERENCES pictures ON DELETE CASCADE,
+        newest INTEGER NOT NULL,
+        edges BLOB NOT NULL
+    )""",
+    "CREATE INDEX neighbours_by_newest ON neighbours (newest)",
 )
 
 

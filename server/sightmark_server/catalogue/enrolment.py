@@ -49,10 +49,11 @@ class Prepared:
 
 def prepare(path: Path) -> Prepared:
     data = picture_files.read_file(path)
-    grey = picture_files.decode(data).grey
+    bgr = picture_files.decode(data, colour=True).pixels
+    grey = pictures.grey_copy(bgr)
     if min(grey.shape) < _MIN_SIDE:
         raise PictureError(f"too small or too narrow to recognise (under {_MIN_SIDE} pixels)")
-    entry = Entry.from_picture(grey)
+    entry = Entry.from_picture(bgr)
     if len(entry.words) < _MIN_FEATURES:
         raise PictureError("too plain to recognise: it has almost no detail")
     size = pictures.size_within(geometry.size_of(grey), _TEMPLATE_PIXELS)

@@ -6,19 +6,20 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sightmark_protocol import geometry, pictures
+from sightmark_protocol import pictures
 from sightmark_protocol.alignment import Anchor
 from sightmark_protocol.errors import CatalogueError
 from sightmark_protocol.geometry import Array, Size
 from sightmark_protocol.messages import Kind, Position
 from sightmark_server.catalogue.database import Database
+from sightmark_server.catalogue.enrolment import clean_text
 from sightmark_server.catalogue.manifest import Manifest, StaleIndexError
 from sightmark_server.catalogue.writer import Writer
 from sightmark_server.features import codebook
 from sightmark_server.index.entry import unpack_keypoints
 from sightmark_server.index.inverted import Index
 
-_CACHED_VIEWS = 64
+_CACHED_VIEWS = 128
 _SIGHT_M = 300
 _METRES_PER_DEGREE = 111_200
 _MAX_NEARBY = 20_000
@@ -61,6 +62,8 @@ class Snapshot:
         self._database = database
         self.index = index
         self.revision = database.revision()
+        self.name = clean_text(database.folder.resolve().name)
+        self.emptiness = f"the catalogue {self.name!r} is empty; fill it with `sightmark add`"
         self.view = functools.lru_cache(_CACHED_VIEWS)(self._load_view)
 
     @functools.cached_property
@@ -79,13 +82,19 @@ class Snapshot:
         )  # fmt: skip
         return [number for (number,) in rows]
 
+    def names(self, picture: int) -> tuple[str, str]:
+        """A picture's file name, and its object's id."""
+        statement = "SELECT name, object_id FROM pictures WHERE number = ?"
+        return self._database.execute(statement, picture).fetchone()
+
     def views_of(self, object_id: str) -> list[int]:
         rows = self._database.execute("SELECT number FROM pictures WHERE object_id = ?", object_id)
         return [number for (number,) in rows]
 
     def _load_view(self, picture: int) -> View:
         row = self._database.execute(
-            """SELECT name, id, title, kind, width_m, latitude, longitude, sha256, jpeg, width, height
+            """SELECT name, id, title, kind, width_m, latitude, longitude, sha256,
+            jpeg, width, height
             FROM pictures JOIN objects ON id = object_id JOIN templates ON picture = number
             WHERE number = ?""",
             picture,

@@ -132,12 +132,18 @@ class Writer:
         durable.sync_folders([path.parent, path.parent.parent])
 
     def _derive(self, number: int, picture: Prepared, entries: dict[int, Entry]) -> None:
-        self._database.execute("REPLACE INTO templates VALUES (?, ?, ?, ?)", number, *picture.template_size, picture.template)
+        self._database.execute(
+            "REPLACE INTO templates VALUES (?, ?, ?, ?)",
+            number,
+            *picture.template_size,
+            picture.template,
+        )
         entries[number] = picture.entry
 
     def _rebuild(self) -> None:
         database = self._database
         self._manifest.clear()
+        database.execute("DELETE FROM neighbours")
         rows = database.execute("SELECT number, sha256 FROM pictures ORDER BY number").fetchall()
         numbers = (number for number, _ in rows)
         for batch in _prepared_batches(database.picture_path(sha256) for _, sha256 in rows):

@@ -35,7 +35,11 @@ _GRID, _ORIENTATION_GRID = _grid(_SIDE), _grid(_ORIENTATION_SIDE)
 _POOLING = _pooling()
 _ORIENTATION_WINDOW = _gaussian(_ORIENTATION_SIDE - 2, 2.6)
 # Laid out like the patch, with zeros where a row's gradients would wrap into the next.
-_SHAPE_WINDOW = np.pad(np.outer(*[_gaussian(_ORIENTATION_SIDE - 2, 3.2)] * 2), ((0, 0), (0, 2))).ravel()[:-2].copy()
+_SHAPE_WINDOW = (
+    np.pad(np.outer(*[_gaussian(_ORIENTATION_SIDE - 2, 3.2)] * 2), ((0, 0), (0, 2)))
+    .ravel()[:-2]
+    .copy()
+)
 
 
 @kernel
@@ -53,7 +57,9 @@ def describe(pixels: Array, blobs: Array) -> tuple[Array, Array]:
         _sample(pixels, x, y, step, 0.0, 0.0, step, _ORIENTATION_GRID, scratch, patch)
         a, b, d = _rounding(patch)
         c = b
-        _sample(pixels, x, y, step * a, step * b, step * c, step * d, _ORIENTATION_GRID, scratch, patch)
+        _sample(
+            pixels, x, y, step * a, step * b, step * c, step * d, _ORIENTATION_GRID, scratch, patch
+        )
         _gradients(patch, _ORIENTATION_SIDE, strength, direction)
         turn = _main_direction(strength, direction)
         cos, sin = math.cos(turn), math.sin(turn)
@@ -81,7 +87,7 @@ def _rounding(patch: Array) -> tuple[float, float, float]:
         xx += _SHAPE_WINDOW[index] * dx * dx
         xy += _SHAPE_WINDOW[index] * dx * dy
         yy += _SHAPE_WINDOW[index] * dy * dy
-    mean, spread = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy) + 1e-9
+    mean, spread = float(xx + yy) / 2, math.hypot((xx - yy) / 2, xy) + 1e-9
     ratio = min((mean + spread) / max(mean - spread, 1e-9), 9.0)
     stretch = ratio ** (_SHAPE_GAIN / 4)
     even, odd = (stretch + 1 / stretch) / 2, (stretch - 1 / stretch) / 2
@@ -91,7 +97,16 @@ def _rounding(patch: Array) -> tuple[float, float, float]:
 
 @kernel
 def _sample(
-    pixels: Array, x: float, y: float, a: float, b: float, c: float, d: float, grid: Array, scratch: Array, patch: Array
+    pixels: Array,
+    x: float,
+    y: float,
+    a: float,
+    b: float,
+    c: float,
+    d: float,
+    grid: Array,
+    scratch: Array,
+    patch: Array,
 ) -> None:
     """Fill `patch` from a grid centred on (x, y), with steps (a, c) across and (b, d) down."""
     height, width = pixels.shape

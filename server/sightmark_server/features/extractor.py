@@ -32,7 +32,9 @@ class Features:
 class Extractor:
     """Finds a picture's blobs once, and describes them in as many helpings as are asked for."""
 
-    def __init__(self, grey: Array, pixels: int = WORKING_PIXELS, max_enlargement: float = 1.5) -> None:
+    def __init__(
+        self, grey: Array, pixels: int = WORKING_PIXELS, max_enlargement: float = 1.5
+    ) -> None:
         size = geometry.size_of(grey)
         working_size = pictures.size_within(size, pixels, max_enlargement)
         self._factors = np.divide(size, working_size)
@@ -64,7 +66,9 @@ class Extractor:
         start = 0
         for level, end in zip(self._levels, np.searchsorted(rows, self._level_ends), strict=True):
             part = slice(start, end)
-            keypoints[part, 3], descriptors[part] = descriptor.describe(level.pixels, keypoints[part])
+            keypoints[part, 3], descriptors[part] = descriptor.describe(
+                level.pixels, keypoints[part]
+            )
             start = end
         keypoints[:, :2] = self.places(rows)
         keypoints[:, 2] *= self._steps[rows] * self._factors.mean()

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sightmark_protocol import geometry
+from sightmark_protocol import geometry, pictures
 from sightmark_protocol.geometry import Array, Size
-from sightmark_server.features import codebook, extractor
+from sightmark_server.features import codebook, colour, extractor
 from sightmark_server.features.extractor import Extractor, Selection
 
 # Stored in the catalogue. When it differs, the index is rebuilt from the stored pictures.
@@ -25,15 +25,23 @@ class Entry:
     signatures: Array  # uint64
     codes: Array  # uint8, features x CODE_BYTES
     keypoints: Array  # uint32
+    colours: Array  # uint8, one row
 
     @classmethod
-    def from_picture(cls, grey: Array) -> "Entry":
+    def from_picture(cls, bgr: Array) -> "Entry":
+        grey = pictures.grey_copy(bgr)
         features = Extractor(grey).take(Selection())
         book = codebook.shipped()
         vectors = book.project(features.descriptors)
         words = book.words(vectors, visits=1)
         packed = pack_keypoints(features.keypoints, geometry.size_of(grey))
-        return cls(words.numbers[:, 0], words.signatures[:, 0], book.encode(vectors), packed)
+        return cls(
+            words.numbers[:, 0],
+            words.signatures[:, 0],
+            book.encode(vectors),
+            packed,
+            colour.histogram(bgr)[None],
+        )
 
 
 def pack_keypoints(keypoints: Array, size: Size) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,8 @@ class Index:
         # Pictures with few features are not favoured without limit.
         self._norms = np.maximum(counts, 200) ** -0.5
         self._first_places = np.cumsum([0, *(len(segment.pictures) for segment in segments)])
-        self.picture_count = sum(int(alive.sum()) for alive in self._alive)
+        self._all_alive = np.concatenate([np.empty(0, bool), *self._alive])
+        self.picture_count = int(self._all_alive.sum())
 
     def vote(self, words: Words) -> Votes:
         distances, places = self._nearest(words)
@@ -72,7 +74,9 @@ class Index:
     def sharers(self, words: Words, ignored: Sequence[int]) -> Array:
         """For each feature, how many pictures, besides the ignored ones, hold a near copy."""
         distances, places = self._nearest(words)
-        return ((distances <= _COPY_HAMMING) & ~np.isin(self._pictures[places], ignored)).sum(axis=1)
+        return ((distances <= _COPY_HAMMING) & ~np.isin(self._pictures[places], ignored)).sum(
+            axis=1
+        )
 
     def _nearest(self, words: Words) -> tuple[Array, Array]:
         count = len(words.numbers)
@@ -88,13 +92,30 @@ class Index:
             )  # fmt: skip
         return distances, places
 
+    def pictures(self) -> Array:
+        return self._pictures[self._all_alive]
+
+    def holds(self, pictures: Array) -> Array:
+        """Which of these pictures are enrolled, and not removed."""
+        places = np.minimum(np.searchsorted(self._pictures, pictures), len(self._pictures) - 1)
+        return (self._pictures[places] == pictures) & self._all_alive[places]
+
     def stored_features(self, picture: int) -> tuple[Array, Array]:
         """A picture's PQ codes and packed keypoints."""
-        place = int(np.searchsorted(self._pictures, np.uint32(picture)))
-        which = int(np.searchsorted(self._first_places, place, side="right")) - 1
-        segment, local = self._segments[which], place - self._first_places[which]
+        which, local = self._locate(np.uint32(picture))
+        segment = self._segments[which]
         rows = slice(segment.feature_starts[local], segment.feature_starts[local + 1])
         return segment.codes[rows], segment.keypoints[rows]
+
+    def colours(self, pictures: Array) -> Array:
+        places = zip(*self._locate(pictures.astype(np.uint32)), strict=True)
+        return np.array([self._segments[which].colours[local] for which, local in places])
+
+    def _locate(self, pictures: Array | np.uint32) -> tuple[Any, Any]:
+        """Which segment holds each picture, and its place there."""
+        places = np.searchsorted(self._pictures, pictures)
+        which = np.searchsorted(self._first_places, places, side="right") - 1
+        return which, places - self._first_places[which]
 
 
 @kernel

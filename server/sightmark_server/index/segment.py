@@ -19,6 +19,7 @@ class Segment:
     feature_starts: Array
     codes: Array
     keypoints: Array
+    colours: Array  # a row for each picture
     # The index. The i-th word that occurs owns posting_starts[i] to posting_starts[i + 1].
     word_bits: Array  # one bit for each possible word, in blocks of 64
     words_before: Array  # how many words occur before each block
@@ -61,6 +62,7 @@ class Segment:
                     segment.signatures[posted],
                     segment.codes[stored],
                     segment.keypoints[stored],
+                    segment.colours[alive],
                 )
             )
             first_owner += int(alive.sum())
@@ -76,6 +78,7 @@ class Segment:
         signatures: Array,
         codes: Array,
         keypoints: Array,
+        colours: Array,
     ) -> "Segment":
         order = np.argsort(words, kind="stable")
         words = words[order]
@@ -88,6 +91,7 @@ class Segment:
             feature_starts=np.append(0, np.cumsum(counts)).astype(np.uint32),
             codes=codes,
             keypoints=keypoints,
+            colours=colours,
             word_bits=np.packbits(occurs, bitorder="little").view("<u8"),
             words_before=(np.cumsum(per_block) - per_block).astype(np.uint32),
             posting_starts=np.append(firsts, len(words)).astype(np.uint32),

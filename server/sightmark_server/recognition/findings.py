@@ -110,11 +110,12 @@ class Findings:
             if not _share_features(best.evidence, evidence):
                 continue
             rival = self._judge(evidence)
-            if not rival.is_accepted:
+            # The winner may have had a second match, so a rival need only look as much alike.
+            if not rival.is_accepted and evidence.surface.share < 0.8 * best.evidence.surface.share:
                 continue
             outcome = self._duel(best, rival)
             if outcome is Outcome.SECOND:
-                best = rival
+                best = dataclasses.replace(rival, confidence=max(rival.confidence, best.confidence))
             elif outcome is Outcome.NEITHER:
                 undecided.append((best, rival))
         # A later winner lifts the doubt only by beating the earlier contenders too.
@@ -130,7 +131,13 @@ class Findings:
             outcome = lookalikes.compare(self._query, first.evidence, second.evidence)
         else:  # too unlike the query, or each other, to compare pixel by pixel
             lead = _strength(first.evidence) / _strength(second.evidence)
-            outcome = Outcome.FIRST if lead > 1.2 else Outcome.SECOND if lead < 1 / 1.2 else Outcome.NEITHER
+            outcome = (
+                Outcome.FIRST
+                if lead > 1.2
+                else Outcome.SECOND
+                if lead < 1 / 1.2
+                else Outcome.NEITHER
+            )
         is_near = [s.evidence.view.picture in self._nearby for s in (first, second)]
         if outcome in (Outcome.NEITHER, Outcome.IDENTICAL) and is_near[0] != is_near[1]:
             far = (second if is_near[0] else first).evidence.view

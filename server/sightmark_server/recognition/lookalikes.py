@@ -39,7 +39,9 @@ def compare(query: Pyramid, first: Evidence, second: Evidence) -> Outcome:
 
     seen_scale = geometry.local_scale(query_from_first, size[0] / 2, size[1] / 2)
     blur = max(1.0, 0.8 / seen_scale)
-    a, b = (_standardised(p, blur) for p in (first.view.template, rival.warp(second_from_first, size)))
+    a, b = (
+        _standardised(p, blur) for p in (first.view.template, rival.warp(second_from_first, size))
+    )
     seen = _standardised(query.warp(query_from_first, size), 0.8)
     differs = cv2.blur((a - b) ** 2, _WINDOW) > _MIN_DIFFERENCE
     differs &= _shown(second_from_first, second.view.size, size)

@@ -63,8 +63,12 @@ def fit(query_keypoints: Array, reference_keypoints: Array, matches: Matches) ->
             source, target, cv2.USAC_MAGSAC, tolerance, maxIters=300, confidence=0.995
         )
     if homography is None or np.count_nonzero(inliers) < _MIN_FOR_PERSPECTIVE:
-        estimate = cv2.estimateAffine2D if len(group) >= _MIN_FOR_AFFINE else cv2.estimateAffinePartial2D
-        affine, inliers = estimate(source, target, ransacReprojThreshold=1.5 * tolerance, maxIters=200)
+        estimate = (
+            cv2.estimateAffine2D if len(group) >= _MIN_FOR_AFFINE else cv2.estimateAffinePartial2D
+        )
+        affine, inliers = estimate(
+            source, target, ransacReprojThreshold=1.5 * tolerance, maxIters=200
+        )
         if affine is None or np.count_nonzero(inliers) < _MIN_INLIERS:
             return None
         homography = np.vstack([affine, [0, 0, 1]])
@@ -72,7 +76,9 @@ def fit(query_keypoints: Array, reference_keypoints: Array, matches: Matches) ->
     return Fit(homography / (homography[2] @ centre), group)
 
 
-def near(query_keypoints: Array, reference_keypoints: Array, matches: Matches, reach: float) -> Matches:
+def near(
+    query_keypoints: Array, reference_keypoints: Array, matches: Matches, reach: float
+) -> Matches:
     """The matches that barely move, turn or grow: one for each reference feature."""
     query, reference = query_keypoints[matches.query], reference_keypoints[matches.reference]
     kept = matches[

@@ -29,7 +29,9 @@ def recognize(catalogue: Snapshot, grey: Array, position: Position | None = None
     return [sighting for sighting in candidates(catalogue, grey, position) if sighting.is_accepted]
 
 
-def candidates(catalogue: Snapshot, grey: Array, position: Position | None = None) -> list[Sighting]:
+def candidates(
+    catalogue: Snapshot, grey: Array, position: Position | None = None
+) -> list[Sighting]:
     """Everything that was judged, accepted or not, best first."""
     cascade = _Cascade(catalogue, Pyramid(grey), position)
     cascade.run()
@@ -93,7 +95,9 @@ class _Cascade:
         if findings.repeats(sighting.evidence):
             return None
         claimed = free & geometry.inside(sighting.outline, look.places())
-        return findings.settle(sighting, self._matches(look, claimed, shortlist.rivals(claimed, view)))
+        return findings.settle(
+            sighting, self._matches(look, claimed, shortlist.rivals(claimed, view))
+        )
 
     def _matches(self, look: Look, allowed: Array, views: Iterable[View]) -> Iterator[Evidence]:
         rows = np.flatnonzero(allowed)

@@ -29,14 +29,20 @@ class Shortlist:
     def drop(self, view: View) -> None:
         self._dropped.add(view.picture)
 
-    def best(self, free: Array, length: int, doubtful: int, nearby: frozenset[int]) -> Iterator[View]:
+    def best(
+        self, free: Array, length: int, doubtful: int, nearby: frozenset[int]
+    ) -> Iterator[View]:
         """Of the first `length` pictures, and any that stand out or are nearby, those whose voters
         fit together convincingly; then the `doubtful` best of the rest."""
         pictures, scores = self.votes.ranking(free)
         standing_out = np.count_nonzero(scores[:9] > _STANDS_OUT * scores[9:10].sum())
         listed = pictures[: max(length, int(standing_out))].tolist()
         # Nearby objects get places of their own, so they never push another off the list.
-        close = list(itertools.islice(filter(nearby.__contains__, pictures.tolist()), _NEARBY)) if nearby else []
+        close = (
+            list(itertools.islice(filter(nearby.__contains__, pictures.tolist()), _NEARBY))
+            if nearby
+            else []
+        )
         unsure = {}
         for picture in dict.fromkeys(listed + close):
             if picture in self._dropped:
@@ -65,7 +71,7 @@ class Shortlist:
         own = np.isin(pictures, self._catalogue.views_of(winner.object_id))
         strong = ~own & (scores > _RIVAL_SCORE * scores[own].max(initial=0))
         for picture in pictures[strong][:_MAX_RIVALS].tolist():
-            if self._agreeing(picture, claimed) >= 2 * _MIN_VOTERS:
+            if self._agreeing(picture, claimed) >= _MIN_VOTERS:
                 yield self._catalogue.view(picture)
 
     def _agreeing(self, picture: int, free: Array) -> int:

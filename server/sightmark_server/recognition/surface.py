@@ -37,12 +37,18 @@ def compare(query: Pyramid, template: Array, query_from_object: Array) -> Surfac
     expected, seen = _gradients(pictures.resize(template, size)), _gradients(thumbnail)
 
     def cell_means(values: Array) -> Array:
-        return cv2.resize(values, grid, interpolation=cv2.INTER_AREA).reshape(grid[0] * grid[1], -1).sum(axis=1)
+        return (
+            cv2.resize(values, grid, interpolation=cv2.INTER_AREA)
+            .reshape(grid[0] * grid[1], -1)
+            .sum(axis=1)
+        )
 
     energy, seen_energy = cell_means(expected * expected), cell_means(seen * seen)
     correlation = cell_means(expected * seen) / np.sqrt(energy * seen_energy + 1e-6)
     centres = (np.indices(grid[::-1])[::-1].reshape(2, -1).T + 0.5) / grid
-    in_frame = geometry.inside(geometry.picture_outline(query.size), geometry.project(query_from_object, centres))
+    in_frame = geometry.inside(
+        geometry.picture_outline(query.size), geometry.project(query_from_object, centres)
+    )
     agrees = correlation > _MIN_CORRELATION
     # Glare hides a cell without saying anything against it.
     is_glare = (cell_means((thumbnail > _GLARE).astype(np.float32)) > 0.1) & ~agrees
@@ -55,7 +61,9 @@ def compare(query: Pyramid, template: Array, query_from_object: Array) -> Surfac
     corner = np.clip(2.5 * (1 - one_way / (energy + 1e-6)), 0.2, 1)
 
     firm = (visible & (correlation > 0.7)).reshape(grid[::-1]).astype(np.uint8)
-    firm = (firm * cv2.boxFilter(firm, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT)).ravel() >= 3
+    firm = (
+        firm * cv2.boxFilter(firm, -1, (3, 3), normalize=False, borderType=cv2.BORDER_CONSTANT)
+    ).ravel() >= 3
     contradicted = 0.0
     if firm.sum() >= 3:
         # Whatever covers an object reaches in from its edge, so it lies outside this hull.

@@ -66,7 +66,10 @@ def second_match(query: Pyramid, first: Evidence) -> Evidence | None:
     seen_pixels = geometry.area(geometry.outline(first.query_from_object))
     size = pictures.size_within(view.size, round(min(_RECTIFIED_PIXELS, 3 * seen_pixels)), 4.0)
     query_from_look = first.query_from_object @ geometry.invert(geometry.picture_from_object(size))
-    look = Look.of(Extractor(query.warp(query_from_look, size), max_enlargement=1).take(_RECTIFIED), query_from_look)
+    look = Look.of(
+        Extractor(query.warp(query_from_look, size), max_enlargement=1).take(_RECTIFIED),
+        query_from_look,
+    )
     look_from_view = geometry.resizing(view.size, size)
     expected = view.keypoints.copy()
     expected[:, :2] = geometry.project(look_from_view, expected[:, :2])
@@ -74,7 +77,9 @@ def second_match(query: Pyramid, first: Evidence) -> Evidence | None:
 
     matches = matching.match(look.vectors, view.scorer, max_ratio=0.97)
     reach = _REACH * (size[0] * size[1]) ** 0.5
-    fit = matching.fit(look.keypoints, expected, matching.near(look.keypoints, expected, matches, 4 * reach))
+    fit = matching.fit(
+        look.keypoints, expected, matching.near(look.keypoints, expected, matches, 4 * reach)
+    )
     if fit is None:
         return None
     expected[:, :2] = geometry.project(fit.query_from_reference, expected[:, :2])

@@ -14,17 +14,14 @@ from sightmark_protocol.messages import (
     StatusReply,
     StatusRequest,
 )
-from sightmark_server.catalogue.database import Database
-from sightmark_server.catalogue.enrolment import clean_text
 from sightmark_server.catalogue.reader import Reader
 from sightmark_server.recognition.findings import Sighting
 from sightmark_server.recognition.recognizer import recognize
 
 
 class Handler:
-    def __init__(self, database: Database) -> None:
-        self._reader = Reader(database)
-        self._service = clean_text(database.folder.resolve().name)
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
 
     def object_count(self) -> int:
         with self._reader.snapshot() as catalogue:
@@ -34,11 +31,12 @@ class Handler:
         with self._reader.snapshot() as catalogue:
             if isinstance(request, StatusRequest):
                 return StatusReply(
-                    request.request_id, self._service, catalogue.revision, catalogue.object_count
+                    request.request_id, catalogue.name, catalogue.revision, catalogue.object_count
                 )
             if not catalogue.index.picture_count:
-                advice = f"the catalogue {self._service!r} is empty; fill it with `sightmark add`"
-                return ErrorReply(request.request_id, ErrorCode.EMPTY_CATALOGUE, advice)
+                return ErrorReply(
+                    request.request_id, ErrorCode.EMPTY_CATALOGUE, catalogue.emptiness
+                )
             try:
                 picture = picture_files.decode(
                     request.jpeg, formats=("JPEG",), max_pixels=limits.MAX_REQUEST_PIXELS
@@ -48,12 +46,12 @@ class Handler:
             frame_from_query = (
                 geometry.translation(*request.crop_origin)
                 @ geometry.scaling(1 / request.scale[0], 1 / request.scale[1])
-                @ geometry.resizing(geometry.size_of(picture.grey), picture.original_size)
+                @ geometry.resizing(geometry.size_of(picture.pixels), picture.original_size)
             )
-            sightings = recognize(catalogue, picture.grey, request.position)
+            sightings = recognize(catalogue, picture.pixels, request.position)
             objects = tuple(_describe(found, frame_from_query, request) for found in sightings)
             return RecognizeReply(
-                request.request_id, request.frame_id, self._service, catalogue.revision, objects
+                request.request_id, request.frame_id, catalogue.name, catalogue.revision, objects
             )
 
 
@@ -67,7 +65,9 @@ def _describe(
         id=view.object_id,
         title=view.title,
         confidence=float(found.confidence),
-        corners=geometry.as_corners(geometry.outline(frame_from_query @ found.evidence.query_from_object)),
+        corners=geometry.as_corners(
+            geometry.outline(frame_from_query @ found.evidence.query_from_object)
+        ),
         kind=found.kind,
         width_m=view.width_m,
         template_key=view.template_key if is_flat else None,

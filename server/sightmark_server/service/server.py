@@ -16,6 +16,7 @@ from sightmark_protocol.messages import (
     Request,
 )
 from sightmark_server.catalogue.database import Database
+from sightmark_server.catalogue.reader import Reader
 from sightmark_server.service.handler import Handler
 from sightmark_server.service.warm_up import warm_up
 
@@ -31,7 +32,7 @@ class Server:
 
     def __init__(self, catalogue: Path, endpoint: str) -> None:
         self._database = Database(catalogue, create=False)
-        self._handler = Handler(self._database)
+        self._handler = Handler(Reader(self._database))
         self._queue: deque[tuple[_Envelope, Request]] = deque()
         self._context = zmq.Context()
         self._socket = self._context.socket(zmq.ROUTER)

@@ -12,7 +12,7 @@ from sightmark_server.recognition import matching
 
 def warm_up() -> None:
     """Load or compile every kernel now, so that the first request does not wait for that."""
-    noise = np.random.default_rng(0).integers(0, 256, (16, 16), dtype=np.uint8)
+    noise = np.random.default_rng(0).integers(0, 256, (16, 16, 3), dtype=np.uint8)
     entry = Entry.from_picture(pictures.resize(noise, (64, 64)))
     book = codebook.shipped()
     vectors = book.decode(entry.codes)

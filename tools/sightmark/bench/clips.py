@@ -7,13 +7,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from sightmark.bench import data
 from sightmark.bench.peers import sift
 from sightmark.simulator import scene, script, sequence
 from sightmark_edge.calibration import Calibration
 from sightmark_edge.events import Frame, ImuSample
 from sightmark_edge.opening import open_source
 from sightmark_protocol import geometry, pictures
-from sightmark_protocol.errors import SightmarkError
 from sightmark_protocol.geometry import Array
 
 SCENARIOS = ("calm", "tilt", "zoom", "cover", "light", "pan")
@@ -45,11 +45,8 @@ def simulated(
     )  # fmt: skip
 
 
-def recorded_folders(data: Path | None) -> list[Path]:
-    references = sorted(data.glob("traces/*/reference.jpg")) if data else []
-    if not references:
-        raise SightmarkError(f"{data} has no traces/*/reference.jpg; see docs/benchmarks.md")
-    return [path.parent for path in references]
+def recorded_folders(folder: Path | None) -> list[Path]:
+    return [path.parent for path in data.find(folder, "traces/*/reference.jpg")]
 
 
 def recorded(folder: Path) -> Clip:

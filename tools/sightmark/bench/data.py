@@ -1,6 +1,7 @@
 """The pictures that benchmarks use: a data folder's, or stand-ins made from the sample photos."""
 
 import csv
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import numpy as np
 
 from sightmark import sample_photos
 from sightmark.catalogue import Catalogue
+from sightmark.queries import Box
 from sightmark.simulator import export, scene, script, sequence
 from sightmark_protocol.errors import SightmarkError
 from sightmark_protocol.geometry import Array
+from sightmark_protocol.messages import Kind
 
 _SOLID_SETS = ("landmarks",)
 
@@ -20,7 +23,10 @@ _SOLID_SETS = ("landmarks",)
 class Query:
     path: Path
     object_id: str
-    is_solid: bool
+
+    @property
+    def is_solid(self) -> bool:
+        return kind_of(self.object_id) == "solid"
 
 
 @dataclass(frozen=True)
@@ -30,24 +36,55 @@ class Collection:
     queries: list[Query]
 
 
-def recognition_collection(folder: Path) -> Collection:
+@dataclass(frozen=True)
+class SearchQuery:
+    subset: str
+    path: Path
+    box: Box | None
+    relevant: frozenset[str]  # file names
+    junk: frozenset[str]  # neither right nor wrong
+
+
+def find(folder: Path | None, pattern: str) -> list[Path]:
+    found = sorted(folder.glob(pattern)) if folder else []
+    if not found:
+        raise SightmarkError(f"{folder} has no {pattern}; see docs/benchmarks.md")
+    return found
+
+
+def other_photos(folder: Path | None) -> list[Path]:
+    """Those of the search sets, which show none of the recognition sets' objects."""
+    return find(folder, "recognition/*/images/*.jpg")
+
+
+def search_collection(folder: Path | None) -> tuple[list[Path], list[SearchQuery]]:
+    queries = []
+    for images in find(folder, "recognition/*/images"):
+        for row in _truth(images.parent):
+            box = None
+            if row["box"]:
+                left, top, right, bottom = map(float, row["box"].split())
+                box = left, top, right, bottom
+            names = (frozenset(row[column].split()) for column in ("relevant", "junk"))
+            queries.append(SearchQuery(images.parent.name, images / row["query"], box, *names))
+    return other_photos(folder), queries
+
+
+def _truth(subset: Path) -> list[dict[str, str]]:
+    with (subset / "truth.csv").open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
+
+
+def recognition_collection(folder: Path | None) -> Collection:
     """Every set under `folder`/recognition that has references/, queries/ and truth.csv."""
     references, queries = {}, []
-    for subset in sorted(path.parent for path in folder.glob("recognition/*/references")):
+    for subset in (path.parent for path in find(folder, "recognition/*/references")):
         for path in sorted(subset.glob("references/*.jpg")):
             references[f"{subset.name}-{path.stem}"] = path
-        with (subset / "truth.csv").open(newline="", encoding="utf-8-sig") as file:
-            queries += [
-                Query(
-                    subset / "queries" / row["query"],
-                    f"{subset.name}-{row['object']}",
-                    subset.name in _SOLID_SETS,
-                )
-                for row in csv.DictReader(file)
-            ]
-    if not queries:
-        raise SightmarkError(f"{folder} has no recognition/*/references; see docs/benchmarks.md")
-    return Collection(references, sorted(folder.glob("recognition/distractors/*.jpg")), queries)
+        for row in _truth(subset):
+            path, object_id = subset / "queries" / row["query"], f"{subset.name}-{row['object']}"
+            queries.append(Query(path, object_id))
+    return Collection(references, find(folder, "recognition/distractors/*.jpg"), queries)
 
 
 def simulated_collection(scratch: Path) -> Collection:
@@ -63,7 +100,7 @@ def simulated_collection(scratch: Path) -> Collection:
             for number in range(20, made.frame_count, 50):
                 path = scratch / f"{name}-{scenario}-{number}.jpg"
                 cv2.imwrite(str(path), made.frame(number).pixels)
-                queries.append(Query(path, name, False))
+                queries.append(Query(path, name))
     for name in ("brick", "camera", "coins", "grass", "gravel", "motorcycle_left", "page", "text"):
         distractors.append(scratch / f"{name}.jpg")
         cv2.imwrite(str(distractors[-1]), sample_photos.load(f"{name}.png"))
@@ -74,6 +111,21 @@ def enrol(catalogue: Catalogue, collection: Collection) -> None:
     catalogue.add(*collection.distractors)
     for object_id, path in collection.references.items():
         catalogue.add(path, object_id=object_id)
+
+
+def kind_of(object_id: str) -> Kind:
+    return "solid" if object_id.startswith(_SOLID_SETS) else "flat"
+
+
+def each_left_out(
+    catalogue: Catalogue, collection: Collection, with_kinds: bool = False
+) -> Iterator[Query]:
+    """Each query, yielded while its own object is out of the catalogue."""
+    for object_id, reference in collection.references.items():
+        catalogue.remove(object_id)
+        yield from (query for query in collection.queries if query.object_id == object_id)
+        kind = kind_of(object_id) if with_kinds else None
+        catalogue.add(reference, object_id=object_id, kind=kind)
 
 
 def may_show(query: Query, object_id: str) -> bool:

@@ -39,6 +39,10 @@ def run(folder: Path | None) -> Iterator[Table]:
             with Client(catalogue) as client:
                 methods = {OURS: _through(client), **_peers(collection)}
                 answers = _ask(methods, collection, catalogue)
+                for object_id, reference in collection.references.items():
+                    catalogue.add(reference, object_id=object_id, kind=data.kind_of(object_id))
+                stated = _ask({OURS: methods[OURS]}, collection, catalogue, keep_kinds=True)
+                answers[f"{OURS}, kinds stated"] = stated[OURS]
     pictures = len(collection.references) + len(collection.distractors)
     yield Table(
         "recognition",
@@ -46,11 +50,23 @@ def run(folder: Path | None) -> Iterator[Table]:
         "own object left out. Times include reading the file and, for us, ZeroMQ.",
         [_row(name, given, answers[FLANN]) for name, given in answers.items()],
     )
+    ids = list(collection.references)
+    yield Table(
+        "recognition, by halves",
+        "Our right answers on alternate objects, with no kind stated.",
+        [
+            {
+                "objects": name,
+                **_right([a for a in answers[OURS].enrolled if a[0].object_id in half]),
+            }
+            for name, half in (("first, third, ...", ids[0::2]), ("second, fourth, ...", ids[1::2]))
+        ],
+    )
     yield Table(
         "recognition, our wrong labels",
         "Each label that the data's truth does not allow.",
         [{"photo": query.path.name, "shows": query.object_id, "label": label}
-         for query, label in _wrong(answers[OURS])],
+         for query, label in dict.fromkeys(_wrong(answers[OURS]) + _wrong(stated[OURS]))],
     )  # fmt: skip
 
 
@@ -78,19 +94,19 @@ def _peers(collection: Collection) -> dict[str, _Method]:
 
 
 def _ask(
-    methods: dict[str, _Method], collection: Collection, catalogue: Catalogue
+    methods: dict[str, _Method],
+    collection: Collection,
+    catalogue: Catalogue,
+    keep_kinds: bool = False,
 ) -> dict[str, _Answers]:
     """Methods take turns on each photo, so that the machine's moods hit them alike."""
     answers = {name: _Answers() for name in methods}
     for query in collection.queries:
         for name, method in methods.items():
             answers[name].enrolled.append((query, *timed(method, query.path, None)))
-    for object_id, reference in collection.references.items():
-        catalogue.remove(object_id)
-        for query in (query for query in collection.queries if query.object_id == object_id):
-            for name, method in methods.items():
-                answers[name].left_out.append((query, *timed(method, query.path, object_id)))
-        catalogue.add(reference, object_id=object_id)
+    for query in data.each_left_out(catalogue, collection, keep_kinds):
+        for name, method in methods.items():
+            answers[name].left_out.append((query, *timed(method, query.path, query.object_id)))
     return answers
 
 
@@ -104,11 +120,15 @@ def _wrong(answers: _Answers) -> list[tuple[Query, str]]:
     return list(dict.fromkeys(pairs))
 
 
-def _row(name: str, answers: _Answers, flann: _Answers) -> Row:
-    def right(is_solid: bool) -> float | None:
-        asked = [q.object_id in ids for q, ids, _ in answers.enrolled if q.is_solid == is_solid]
-        return percent(sum(asked), len(asked))
+def _right(answers: list[tuple[Query, list[str], float]]) -> Row:
+    row: Row = {}
+    for name, is_solid in (("flat", False), ("solid", True)):
+        asked = [query.object_id in ids for query, ids, _ in answers if query.is_solid == is_solid]
+        row[f"{name} right %"] = percent(sum(asked), len(asked))
+    return row
 
+
+def _row(name: str, answers: _Answers, flann: _Answers) -> Row:
     def medians(given: _Answers) -> tuple[float, float, float]:
         return (
             statistics.median(ms for _, _, ms in given.enrolled),
@@ -118,8 +138,7 @@ def _row(name: str, answers: _Answers, flann: _Answers) -> Row:
 
     row: Row = {
         "method": name,
-        "flat right %": right(False),
-        "solid right %": right(True),
+        **_right(answers.enrolled),
         "wrong labels": len(_wrong(answers)),
     }
     for case, ms, flann_ms in zip(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sightmark.cli import output
-from sightmark.cli.output import JsonOption
+from sightmark.cli.arguments import JsonOption
 
 if TYPE_CHECKING:
     from sightmark.bench.table import Table
@@ -16,11 +16,14 @@ if TYPE_CHECKING:
 
 class Suite(enum.Enum):
     RECOGNITION = "recognition"
+    CONDITIONS = "conditions"
+    CONFIDENCE = "confidence"
+    SEARCH = "search"
     TRACKING = "tracking"
     CLIPS = "clips"
 
 
-_NEED_DATA = {Suite.CLIPS}
+_NEED_DATA = {Suite.CONDITIONS, Suite.CONFIDENCE, Suite.SEARCH, Suite.CLIPS}
 
 
 def bench(
@@ -36,11 +39,14 @@ def bench(
     as_json: JsonOption = False,
 ) -> None:
     """Measure speed and accuracy beside the peers, on one core."""
-    from sightmark.bench import recognition, tracking
+    from sightmark.bench import conditions, confidence, recognition, search, tracking
     from sightmark.threads import use_one_thread
 
     runners = {
         Suite.RECOGNITION: recognition.run,
+        Suite.CONDITIONS: conditions.run,
+        Suite.CONFIDENCE: confidence.run,
+        Suite.SEARCH: search.run,
         Suite.TRACKING: tracking.simulated,
         Suite.CLIPS: tracking.recorded,
     }

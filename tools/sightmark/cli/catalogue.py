@@ -3,13 +3,18 @@
 import contextlib
 import enum
 from collections import Counter
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from sightmark.cli import output
-from sightmark.cli.output import CatalogueArgument, JsonOption
+from sightmark.cli.arguments import (
+    CatalogueArgument,
+    ImagesArgument,
+    JsonOption,
+    PositionOption,
+    position_from,
+)
 from sightmark_protocol.errors import CatalogueError
 
 
@@ -20,7 +25,7 @@ class KindChoice(enum.Enum):
 
 def add(
     catalogue: CatalogueArgument,
-    paths: Annotated[list[Path], typer.Argument(help="Picture files, or folders of them.")],
+    paths: ImagesArgument,
     object_id: Annotated[
         str | None,
         typer.Option(
@@ -38,6 +43,7 @@ def add(
         ),
     ] = None,
     width: Annotated[float | None, typer.Option(help="The object's width in metres.")] = None,
+    position: PositionOption = None,
 ) -> None:
     """Enrol pictures, making the catalogue if need be."""
     from sightmark.threads import use_one_thread
@@ -47,7 +53,9 @@ def add(
     from sightmark_server.catalogue.writer import Writer
 
     try:
-        options = AddOptions(object_id, title, kind.value if kind else None, width)
+        options = AddOptions(
+            object_id, title, kind.value if kind else None, width, position_from(position)
+        )
     except CatalogueError as error:
         raise typer.BadParameter(str(error)) from None
     use_one_thread()  # the writer already gives each core a picture

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from sightmark.cli import bench, catalogue, output, recognition, simulation, tracking
+from sightmark.cli import bench, catalogue, output, recognition, search, simulation, tracking
 from sightmark_protocol.errors import SightmarkError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app.command()(catalogue.add)
 app.command()(catalogue.remove)
 app.command("list")(catalogue.list_)
 app.command()(recognition.recognize)
+app.command()(search.search)
 app.command()(recognition.serve)
 app.command()(tracking.track)
 app.command()(simulation.simulate)

@@ -2,17 +2,18 @@
 
 import json
 import sys
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import typer
 
+from sightmark_protocol.errors import PictureError
+
 _Item = TypeVar("_Item")
 
-CatalogueArgument = Annotated[Path, typer.Argument(help="The catalogue's folder.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
-TARGET_HELP = "A catalogue folder, or a server such as tcp://host:5577."
+Report = tuple[dict[str, Any], list[str]]  # JSON fields, and lines for people
 
 
 def show(line: str) -> None:
@@ -36,12 +37,34 @@ def counted(count: int, noun: str) -> str:
 
 
 def with_progress(items: Iterable[_Item], label: str, total: int | None) -> Iterable[_Item]:
-    if not sys.stderr.isatty():
+    if not sys.stderr.isatty() or total == 0:
         return items
     from rich.console import Console
     from rich.progress import track
 
     return track(items, label, total, console=Console(stderr=True), transient=True)
+
+
+def report_on_pictures(paths: list[Path], report: Callable[[Path], Report], as_json: bool) -> None:
+    """Go through picture files. A bad one is named and makes the exit 1, but the rest go on."""
+    from sightmark_protocol import picture_files
+
+    has_failed = False
+    for path in picture_files.find_pictures(paths):
+        started = time.perf_counter()
+        try:
+            fields, lines = report(path)
+        except PictureError as error:
+            complain(f"{path}: {error}")
+            has_failed = True
+            continue
+        ms = round(1000 * (time.perf_counter() - started), 2)
+        if as_json:
+            show_json({"image": str(path), "ms": ms, **fields})
+        else:
+            for line in lines:
+                show(line)
+    raise typer.Exit(has_failed)
 
 
 def _printable(line: str) -> str:

@@ -1,43 +1,42 @@
 """`recognize` and `serve`."""
 
 import contextlib
-import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from sightmark.cli import output
-from sightmark.cli.output import TARGET_HELP, CatalogueArgument, JsonOption
-from sightmark_protocol.errors import PictureError
+from sightmark.cli.arguments import (
+    TARGET_HELP,
+    CatalogueArgument,
+    ImagesArgument,
+    JsonOption,
+    PositionOption,
+    position_from,
+)
 from sightmark_protocol.messages import DEFAULT_ENDPOINT, RecognizedObject
 
 
 def recognize(
     target: Annotated[str, typer.Argument(help=TARGET_HELP)],
-    images: Annotated[list[Path], typer.Argument(help="Picture files, or folders of them.")],
+    images: ImagesArgument,
+    position: PositionOption = None,
+    accuracy: Annotated[float | None, typer.Option(min=0, help="Of --position, in metres.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Say which enrolled objects are in some pictures."""
     from sightmark.client import Client
-    from sightmark_protocol import picture_files
 
-    has_failed = False
+    place = position_from(position, accuracy)
     with Client(target) as client:
-        for path in picture_files.find_pictures(images):
-            started = time.perf_counter()
-            try:
-                objects = client.recognize(path)
-            except PictureError as error:
-                output.complain(f"{path}: {error}")
-                has_failed = True
-                continue
-            ms = round(1000 * (time.perf_counter() - started), 2)
-            if as_json:
-                output.show_json({"image": str(path), "ms": ms, "objects": [*map(_json, objects)]})
-            else:
-                output.show(f"{path}: {', '.join(map(_text, objects)) or 'unknown'}")
-    raise typer.Exit(has_failed)
+
+        def report(path: Path) -> output.Report:
+            objects = client.recognize(path, place)
+            line = f"{path}: {', '.join(map(_text, objects)) or 'unknown'}"
+            return {"objects": [*map(_json, objects)]}, [line]
+
+        output.report_on_pictures(images, report, as_json)
 
 
 def serve(

@@ -55,8 +55,6 @@ def simulate(
     ] = 0.0,
 ) -> None:
     """Write a hand-held sequence with exact corners and a matching IMU, as a EuRoC folder."""
-    import cv2
-
     from sightmark import sample_photos
     from sightmark.simulator import export, scene, script, sequence
     from sightmark_protocol import picture_files
@@ -70,10 +68,11 @@ def simulate(
         if path.stem in posters:
             raise typer.BadParameter(f"two pictures are named {path.stem!r}")
         try:
-            grey = picture_files.decode(picture_files.read_file(path)).grey
+            posters[path.stem] = picture_files.decode(
+                picture_files.read_file(path), colour=True
+            ).pixels
         except PictureError as error:
             raise PictureError(f"{path}: {error}") from None
-        posters[path.stem] = cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR)
     options = sequence.SequenceOptions(
         seed,
         seconds,

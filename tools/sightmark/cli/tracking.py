@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sightmark.cli import output
+from sightmark.cli.arguments import TARGET_HELP
 
 if TYPE_CHECKING:
     from sightmark_edge.results import FrameResult
@@ -24,7 +25,7 @@ def track(
         str,
         typer.Argument(help="A video, a EuRoC folder, or a camera: 0, /dev/video0 or a URL."),
     ],
-    server: Annotated[str, typer.Option(metavar="TARGET", help=output.TARGET_HELP)],
+    server: Annotated[str, typer.Option(metavar="TARGET", help=TARGET_HELP)],
     jsonl: Annotated[
         Path | None, typer.Option(help="Write each frame's objects here; - is standard output.")
     ] = None,

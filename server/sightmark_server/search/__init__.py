@@ -1,0 +1,1 @@
+"""Finding the enrolled pictures that are most like a query."""

@@ -1,0 +1,48 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from helpers import cli
+from sightmark.bench import clips, tracking
+from sightmark.bench.data import SearchQuery
+from sightmark.bench.peers.trackers import LucasKanadeChain, OrbEachFrame
+from sightmark.bench.search import average_precision
+from sightmark.simulator.sequence import SequenceOptions
+from sightmark_edge.events import Frame
+
+
+@pytest.fixture(scope="module")
+def clip(posters):
+    options = SequenceOptions(seconds=0.6)
+    return clips.simulated("calm", "Astronaut", posters["Astronaut"], "calm", options)
+
+
+@pytest.mark.parametrize("peer", [LucasKanadeChain, OrbEachFrame])
+def test_the_tracking_peers_work(clip, peer):
+    assert np.median(tracking.run_peer(clip, peer(clip.reference)).errors) < 3
+
+
+def test_frames_before_the_first_reply_count_against_us(clip, endpoint):
+    assert np.isinf(tracking.run_ours(clip, endpoint).errors[:4]).tolist() == [True] * 3 + [False]
+
+
+def test_the_sift_fit_agrees_with_exact_truth(clip):
+    frames = [event for event in clip.events if isinstance(event, Frame)][:3]
+    for fit, truth in zip(clips.sift_fits(clip.reference, frames), clip.truth, strict=False):
+        assert clips.corner_error(fit, truth) < 1
+
+
+def test_average_precision_skips_junk_and_the_query():
+    query = SearchQuery("set", Path("q"), None, frozenset("abc"), frozenset("j"))
+    assert average_precision("qajxb", query) == pytest.approx((1 + 2 / 3) / 3)
+
+
+def test_recognition_bench_runs_without_data():
+    tables = [
+        json.loads(line) for line in cli("bench", "recognition", "--json").stdout.splitlines()
+    ]
+    rows = {row["method"]: row for row in tables[0]["rows"]}
+    assert rows["sightmark"]["flat right %"] >= rows["SIFT + FLANN"]["flat right %"] > 50
+    assert rows["sightmark"]["wrong labels"] == 0

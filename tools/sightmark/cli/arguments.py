@@ -1,0 +1,26 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sightmark_protocol.messages import Position
+
+CatalogueArgument = Annotated[Path, typer.Argument(help="The catalogue's folder.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+ImagesArgument = Annotated[list[Path], typer.Argument(help="Picture files, or folders of them.")]
+TARGET_HELP = "A catalogue folder, or a server such as tcp://host:5577."
+PositionOption = Annotated[
+    tuple[float, float] | None,
+    typer.Option(metavar="LATITUDE LONGITUDE", help="Where it is, in degrees north and east."),
+]
+
+
+def position_from(
+    degrees: tuple[float, float] | None, accuracy_m: float | None = None
+) -> Position | None:
+    try:
+        return None if degrees is None else Position(*degrees, accuracy_m)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
