@@ -22,6 +22,8 @@ MAX_OBJECTS = 32
 _VISITS = 12
 _ENOUGH_EXPLAINED = 0.3  # of the first features; with less, small objects may be hiding
 _VOTING_VIEWS = 5
+_MAX_HELPINGS = 3
+_MANY = 3
 
 
 def recognize(catalogue: Snapshot, grey: Array, position: Position | None = None) -> list[Sighting]:
@@ -54,10 +56,14 @@ class _Cascade:
         if not len(free) or (len(found) == 1 and 1 - free.mean() > _ENOUGH_EXPLAINED):
             return
 
-        features = extractor.take(looks.FINER, self.findings.unexplained(extractor.places()))
-        finer = Look.of(features, np.eye(3))
-        votes = votes.joined(self._vote(finer), len(look.vectors))
-        self._search(Shortlist(catalogue, look.joined(finer), votes), length=14, doubtful=2)
+        for helping in range(_MAX_HELPINGS):
+            # Where there are several objects, a faint one among them is worth more effort.
+            if helping and len(found) < _MANY:
+                break
+            features = extractor.take(looks.FINER, self.findings.unexplained(extractor.places()))
+            finer = Look.of(features, np.eye(3))
+            votes, look = votes.joined(self._vote(finer), len(look.vectors)), look.joined(finer)
+            self._search(Shortlist(catalogue, look, votes), length=16, doubtful=2)
 
         for look in () if found else looks.tilted(self._query):
             self._search(Shortlist(catalogue, look, self._vote(look)), length=2, doubtful=1)
