@@ -48,11 +48,22 @@ def photograph(pictures, script=None, **options):
     return sequence.frame(0).pixels, {truth.id: truth.corners for truth in sequence.truth(0)}
 
 
-def track(sequence, endpoint, delay_ms=100, imu=True, calibration=None):
+def track(
+    sequence,
+    endpoint,
+    delay_ms=100,
+    imu=True,
+    calibration=None,
+    change=lambda event: [event],
+    **options,
+):
+    """`change` turns each event into those that the session gets instead."""
     source = sequence.source()
-    events = (event for event in source.events if imu or isinstance(event, Frame))
+    events = (
+        new for event in source.events if imu or isinstance(event, Frame) for new in change(event)
+    )
     with sightmark.Session(
-        endpoint, calibration=calibration or source.calibration, reply_delay_ms=delay_ms
+        endpoint, calibration=calibration or source.calibration, reply_delay_ms=delay_ms, **options
     ) as session:
         return [result for _, result in session.run(events)]
 

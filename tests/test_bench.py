@@ -7,6 +7,7 @@ import pytest
 from helpers import cli
 from sightmark.bench import clips, tracking
 from sightmark.bench.data import SearchQuery
+from sightmark.bench.peers.pair_voting import PairVoting
 from sightmark.bench.peers.trackers import LucasKanadeChain, OrbEachFrame
 from sightmark.bench.search import average_precision
 from sightmark.simulator.sequence import SequenceOptions
@@ -19,7 +20,7 @@ def clip(posters):
     return clips.simulated("calm", "Astronaut", posters["Astronaut"], "calm", options)
 
 
-@pytest.mark.parametrize("peer", [LucasKanadeChain, OrbEachFrame])
+@pytest.mark.parametrize("peer", [LucasKanadeChain, OrbEachFrame, PairVoting])
 def test_the_tracking_peers_work(clip, peer):
     assert np.median(tracking.run_peer(clip, peer(clip.reference)).errors) < 3
 

@@ -72,9 +72,9 @@ def test_track_gives_the_same_embedded_and_over_tcp(catalogue, clip, tmp_path):
     assert [r["objects"] for r in results] == [
         r["objects"] for r in lines((tmp_path / "tcp").read_text())
     ]
-    assert list(results[-1]) == ["frame", "t_ns", "track_ms", "objects"]
+    assert list(results[-1])[:4] == ["frame", "t_ns", "track_ms", "objects"]
     (found,) = results[-1]["objects"]
-    assert list(found) == ["track", "id", "title", "state", "corners", "bearing", "pose"]
+    assert list(found) == ["track", "id", "title", "state", "corners", "bearing", "anchor", "pose"]
     corners = sequence.truth(29)[0].corners
     np.testing.assert_allclose(found["corners"], corners, atol=2)
 

@@ -19,7 +19,7 @@ from sightmark_protocol.messages import (
 
 seeded = settings(max_examples=300, derandomize=True, deadline=None, database=None)
 CORNERS = ((0.0, 0.0), (9.5, 0.0), (9.5, 7.0), (0.0, 7.0))
-OBJECT = RecognizedObject("é", "名", 0.9, CORNERS, "flat", 0.2, "key", b"\xff")
+OBJECT = RecognizedObject("é", "名", 0.9, CORNERS, "flat", 0.2, 1.5, "key", b"\xff")
 REQUEST = RecognizeRequest(
     3, b"jpeg", 7, (4.0, 8.0), (0.5, 0.5), Position(-33.9, 151.2, 10.0), True, True, ("a", "b")
 )

@@ -3,26 +3,32 @@
 It opens no socket or device and reads no clock, so the same events always give the same results.
 """
 
+import dataclasses
 from dataclasses import dataclass
 
-import numpy as np
-
 from sightmark_edge.calibration import Calibration, Intrinsics
-from sightmark_edge.events import MILLISECOND, Event, Frame, ImuSample, RequestFailed
-from sightmark_edge.fusion.gyro import Gyro
-from sightmark_edge.results import TrackedObject
+from sightmark_edge.events import (
+    MILLISECOND,
+    SECOND,
+    Event,
+    Frame,
+    ImuSample,
+    OrientationSample,
+    Quaternion,
+    RequestFailed,
+)
+from sightmark_edge.fusion.imu import Imu
+from sightmark_edge.results import ImuStatus, TrackedObject
+from sightmark_edge.tracking import apparent_turn
+from sightmark_edge.tracking.lens import Exposure, Lens
 from sightmark_edge.tracking.moment import Moment
-from sightmark_edge.tracking.request_policy import RequestPolicy
+from sightmark_edge.tracking.requests import Requests
 from sightmark_edge.tracking.tracks import Tracks
-from sightmark_protocol import geometry, pictures
-from sightmark_protocol.geometry import Array
+from sightmark_protocol import geometry
+from sightmark_protocol.geometry import Array, Size
 from sightmark_protocol.messages import Position, RecognizeReply, RecognizeRequest
 from sightmark_protocol.pictures import Pyramid
 
-MAX_IN_FLIGHT = 2
-_REQUEST_PIXELS = 960 * 540
-_REQUEST_QUALITY = 80
-_MAX_KEPT_FRAMES = 16  # for each request in flight
 _USUAL_FRAME_NS = 33 * MILLISECOND
 
 
@@ -31,106 +37,110 @@ class Output:
     frame: int
     objects: tuple[TrackedObject, ...]
     request: RecognizeRequest | None  # must come back as a reply or as `RequestFailed`
-
-
-@dataclass
-class _Pending:
-    moments: list[Moment]  # the frame that was sent, and a selection of those since
-    places: dict[int, Array]  # of the tracked objects in the frame that was sent
-    stride: int = 1
-
-    def keep(self, moment: Moment) -> None:
-        if (moment.number - self.moments[0].number) % self.stride == 0:
-            self.moments.append(moment)
-        if len(self.moments) > _MAX_KEPT_FRAMES:
-            self.moments, self.stride = self.moments[::2], 2 * self.stride
+    imu: ImuStatus
+    world_from_cam: Quaternion | None
 
 
 class Core:
-    def __init__(self, calibration: Calibration) -> None:
+    def __init__(self, calibration: Calibration, smoothing: bool = True) -> None:
         self._calibration = calibration
-        self._gyro = Gyro(calibration)
-        self._tracks = Tracks()
-        self._policy = RequestPolicy()
-        self._pending: dict[int, _Pending] = {}
+        self._imu = Imu(calibration)
+        self._tracks = Tracks(smoothing)
+        self._requests = Requests()
         self._position: Position | None = None
         self._latest: Moment | None = None
-        self._latest_t_ns = 0
+        self._first_size: Size | None = None
+        self._focal_gain = 1.0  # as the current lens has it
 
     def step(self, event: Event) -> Output | None:
         """Take one event. A frame gives an output; other events give None."""
         match event:
             case ImuSample():
-                self._gyro.add(event)
+                self._imu.add(event)
             case Frame():
                 return self._on_frame(event)
+            case OrientationSample():
+                self._imu.add_orientation(event)
             case Position():
                 self._position = event
-            case RecognizeReply():
-                self._on_reply(event)
-            case RequestFailed():
-                self._pending.pop(event.request_id, None)
-                self._policy.forget_view()
+            case RecognizeReply() if self._latest is not None:
+                if (asked := self._requests.answered(event.request_id, self._latest)) is not None:
+                    self._tracks.absorb(event.objects, asked.moments, asked.places)
+            case RequestFailed() if self._latest is not None:
+                self._requests.failed(event.request_id, self._latest)
         return None
+
+    def predict(self, t_ns: int) -> tuple[TrackedObject, ...]:
+        """The objects as they should appear at a time after the latest frame. Changes nothing."""
+        now = self._latest
+        if now is None:
+            return ()
+        t_ns = max(t_ns, now.t_ns + 1)
+        later = dataclasses.replace(now, t_ns=t_ns, rotation=self._imu.peek(t_ns))
+        return self._tracks.predict(now, later)
 
     def _on_frame(self, frame: Frame) -> Output:
         previous, now = self._latest, self._moment(frame)
-        self._latest, self._latest_t_ns = now, frame.t_ns
-        if previous is not None and previous.picture.size == now.picture.size:
+        self._latest = now
+        before = self._tracks.places(flat_only=True)
+        if previous is not None:
+            if previous.picture.size != now.picture.size:
+                self._reframe(previous.picture.size, now.picture.size)
             self._tracks.follow(previous, now)
+            if now.rotation.run == previous.rotation.run and previous.lens.size == now.lens.size:
+                self._calibrate(previous, now, before)
+        places = self._tracks.places()
+        request = self._requests.consider(now, self._tracks, places, self._position)
+        objects = self._tracks.report(now)
+        if self._imu.status.is_calibrated and now.number % 5 == 0:
+            posed = next((found for found in objects if found.pose and found.track in places), None)
+            if posed and posed.pose:
+                self._imu.observe_pose(posed.track, now.t_ns, posed.pose.rotation_wxyz)
+        return Output(now.number, objects, request, self._imu.status, self._imu.world_from_cam)
+
+    def _reframe(self, old: Size, new: Size) -> None:
+        self._tracks.reframe(geometry.resizing(old, new))
+        self._requests.abandon()
+        if (old[0] > old[1]) != (new[0] > new[1]):
+            self._imu.frames_turned()
+
+    def _calibrate(self, previous: Moment, now: Moment, before: dict[int, Array]) -> None:
+        after = self._tracks.places(flat_only=True)
+        number = next((number for number in after if number in before), None)
+        if number is not None:
+            turn = apparent_turn.of_object(before[number], after[number], now.lens)
+        elif self._imu.wants_scene_motion and (found := apparent_turn.of_scene(previous, now)):
+            turn = found
         else:
-            self._tracks.clear()
-            self._pending.clear()
-            self._policy.forget_view()
-        for pending in self._pending.values():
-            pending.keep(now)
-        return Output(now.number, self._tracks.report(now), self._request(now))
+            return
+        axes, gain = self._imu.status.cam_from_imu, self._focal_gain
+        # The fit's focal gain is against the first guess, whatever the lens has become since.
+        self._imu.observe(previous.t_ns, now.t_ns, (turn[0] * gain, turn[1] * gain, turn[2]))
+        if self._imu.status.cam_from_imu != axes:
+            self._tracks.gyro_changed()
 
     def _moment(self, frame: Frame) -> Moment:
-        picture, previous = Pyramid(frame.pixels), self._latest
-        if previous is None or previous.picture.size != picture.size:
-            matrix = (self._calibration.intrinsics or Intrinsics.usual(picture.size)).matrix()
-            lens = matrix, geometry.invert(matrix)
-        else:
-            lens = previous.pixel_from_cam, previous.cam_from_pixel
+        previous, size = self._latest, geometry.size_of(frame.pixels)
+        lens, rotation = self._lens(size), self._imu.advance(frame.t_ns)
+        readout_turn = None
+        if self._calibration.readout_ns and rotation.rate is not None:
+            readout_turn = (
+                self._imu.cam_from_imu @ rotation.rate * (self._calibration.readout_ns / SECOND)
+            )
+        is_ideal = lens.is_ideal and readout_turn is None
+        picture = Pyramid(frame.pixels, None if is_ideal else Exposure(lens, readout_turn))
         if previous is None:
-            return Moment(0, 0, picture, *lens, np.eye(3), 0)
-        span_ns = frame.t_ns - self._latest_t_ns
-        turn = self._gyro.end_from_start(self._latest_t_ns, frame.t_ns)
-        return Moment(
-            previous.number + 1,
-            previous.elapsed_ns + (span_ns if span_ns > 0 else _USUAL_FRAME_NS),
-            picture,
-            *lens,
-            previous.cam_from_world if turn is None else turn @ previous.cam_from_world,
-            previous.gyro_run + (turn is None),
-        )
+            return Moment(0, frame.t_ns, 0, picture, lens, rotation)
+        span_ns = frame.t_ns - previous.t_ns
+        elapsed_ns = previous.elapsed_ns + (span_ns if span_ns > 0 else _USUAL_FRAME_NS)
+        return Moment(previous.number + 1, frame.t_ns, elapsed_ns, picture, lens, rotation)
 
-    def _request(self, now: Moment) -> RecognizeRequest | None:
-        if len(self._pending) >= MAX_IN_FLIGHT or not self._policy.wants(
-            now, self._tracks.is_steady
-        ):
-            return None
-        self._pending[now.number] = _Pending([now], self._tracks.places())
-        jpeg, scale = pictures.pack_for_request(
-            now.picture.grey, now.picture.size, _REQUEST_PIXELS, _REQUEST_QUALITY
+    def _lens(self, size: Size) -> Lens:
+        previous, gain = self._latest, self._imu.focal_gain
+        if previous is not None and previous.lens.size == size and gain == self._focal_gain:
+            return previous.lens
+        self._first_size, self._focal_gain = self._first_size or size, gain
+        given = self._calibration.intrinsics
+        return Lens(
+            given.for_size(self._first_size, size) if given else Intrinsics.usual(size, gain), size
         )
-        return RecognizeRequest(
-            request_id=now.number,
-            jpeg=jpeg,
-            frame_id=now.number,
-            scale=scale,
-            position=self._position,
-            want_templates=True,
-            known_templates=self._tracks.known_templates,
-        )
-
-    def _on_reply(self, reply: RecognizeReply) -> None:
-        pending = self._pending.pop(reply.request_id, None)
-        if pending is None or self._latest is None:
-            return
-        moments = pending.moments
-        if moments[-1] is not self._latest:
-            moments.append(self._latest)
-        for about in reply.objects:
-            self._tracks.absorb(about, moments, pending.places)

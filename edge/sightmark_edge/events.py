@@ -6,6 +6,7 @@ from sightmark_protocol.geometry import Array
 from sightmark_protocol.messages import Position, RecognizeReply
 
 Vector = tuple[float, float, float]
+Quaternion = tuple[float, float, float, float]  # w, x, y, z
 
 MILLISECOND = 1_000_000
 SECOND = 1_000_000_000
@@ -13,7 +14,7 @@ SECOND = 1_000_000_000
 
 @dataclass(frozen=True)
 class Frame:
-    t_ns: int  # the middle of the exposure
+    t_ns: int  # the middle of the middle row's exposure
     pixels: Array  # grey for the core, which keeps the array; sources may give BGR
 
 
@@ -22,6 +23,15 @@ class ImuSample:
     t_ns: int
     gyro: Vector  # rad/s
     acceleration: Vector | None = None  # m/s², gravity included
+    magnetic: Vector | None = None  # in any unit
+
+
+@dataclass(frozen=True)
+class OrientationSample:
+    """From a sensor that fuses for itself and gives no rates."""
+
+    t_ns: int
+    world_from_imu_wxyz: Quaternion
 
 
 @dataclass(frozen=True)
@@ -31,4 +41,4 @@ class RequestFailed:
     request_id: int
 
 
-Event = Frame | ImuSample | Position | RecognizeReply | RequestFailed
+Event = Frame | ImuSample | OrientationSample | Position | RecognizeReply | RequestFailed

@@ -1,5 +1,6 @@
 """The public face of the edge: the caller's frames and samples in, objects out."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -8,10 +9,11 @@ from typing import Self
 
 from sightmark_edge.calibration import Calibration
 from sightmark_edge.core import Core
-from sightmark_edge.events import MILLISECOND, Event, Frame, ImuSample, Vector
+from sightmark_edge.events import MILLISECOND, Event, Frame, ImuSample, OrientationSample, Vector
+from sightmark_edge.fusion import quaternions
 from sightmark_edge.link.connection import Connection
 from sightmark_edge.link.links import LiveLink, ReplayLink
-from sightmark_edge.results import FrameResult
+from sightmark_edge.results import FrameResult, TrackedObject
 from sightmark_protocol import pictures
 from sightmark_protocol.geometry import Array
 from sightmark_protocol.messages import Position
@@ -33,8 +35,9 @@ class Session:
         *,
         calibration: Calibration | None = None,
         reply_delay_ms: float | None = None,
+        smoothing: bool = True,
     ) -> None:
-        self._core = Core(calibration or Calibration())
+        self._core = Core(calibration or Calibration(), smoothing)
         self._waiting: deque[Event] = deque(maxlen=_MAX_WAITING_SAMPLES)
         self._lock = threading.Lock()
         self._connection = Connection(endpoint)
@@ -47,11 +50,24 @@ class Session:
                 raise
 
     def add_imu(
-        self, t_ns: int, gyro: Sequence[float], acceleration: Sequence[float] | None = None
+        self,
+        t_ns: int,
+        gyro: Sequence[float],
+        acceleration: Sequence[float] | None = None,
+        magnetic: Sequence[float] | None = None,
     ) -> None:
-        """Hand over a sample, in rad/s and m/s², from any thread."""
-        measured = None if acceleration is None else _vector(acceleration)
-        self._waiting.append(ImuSample(int(t_ns), _vector(gyro), measured))
+        """Hand over a sample from any thread, in rad/s, m/s² and any unit of magnetic field."""
+        others = (
+            None if values is None else _vector(values) for values in (acceleration, magnetic)
+        )
+        self._waiting.append(ImuSample(int(t_ns), _vector(gyro), *others))
+
+    def add_orientation(self, t_ns: int, world_from_imu_wxyz: Sequence[float]) -> None:
+        """Instead of `add_imu`, for a sensor that gives only an orientation."""
+        values = [float(value) for value in world_from_imu_wxyz]
+        if len(values) != 4 or not 0.5 < math.hypot(*values) < 2:
+            raise ValueError("an orientation must be a unit quaternion: w, x, y, z")
+        self._waiting.append(OrientationSample(int(t_ns), quaternions.normalised(values)))
 
     def set_position(self, position: Position) -> None:
         """Say where the device is, from any thread. It is sent with later requests."""
@@ -63,8 +79,7 @@ class Session:
         t_ns = time.monotonic_ns() if t_ns is None else int(t_ns)
         grey = pictures.grey_copy(frame)
         with self._lock:
-            for _ in range(len(self._waiting)):
-                self._core.step(self._waiting.popleft())
+            self._take_waiting()
             for outcome in self._link.outcomes(t_ns):
                 self._core.step(outcome)
             output = self._core.step(Frame(t_ns, grey))
@@ -72,7 +87,16 @@ class Session:
             if output.request is not None:
                 self._link.send(output.request, t_ns)
             track_ms = 1000 * (time.perf_counter() - started - self._link.waited_s)
-            return FrameResult(output.frame, t_ns, track_ms, output.objects, self._link.problem)
+            return FrameResult(
+                output.frame, t_ns, track_ms, output.objects, self._link.problem, output.imu,
+                output.world_from_cam, len(output.request.jpeg) if output.request else 0,
+            )  # fmt: skip
+
+    def predict(self, t_ns: int) -> tuple[TrackedObject, ...]:
+        """The objects as they should appear at a display time, on the frames' clock."""
+        with self._lock:
+            self._take_waiting()
+            return self._core.predict(int(t_ns))
 
     def run(self, events: Iterable[Frame | ImuSample]) -> Iterator[tuple[Array, FrameResult]]:
         """Track a whole source, yielding each frame with its result."""
@@ -85,6 +109,10 @@ class Session:
     def close(self) -> None:
         with self._lock:
             self._connection.close()
+
+    def _take_waiting(self) -> None:
+        for _ in range(len(self._waiting)):
+            self._core.step(self._waiting.popleft())
 
     def __enter__(self) -> Self:
         return self

@@ -19,6 +19,11 @@ class Source:
     calibration: Calibration = field(default_factory=Calibration)
 
 
-def in_time_order(samples: Iterator[ImuSample], frames: Iterator[Frame]) -> Events:
+def in_time_order(
+    samples: Iterator[ImuSample], frames: Iterator[Frame], imu_lead_ns: int = 0
+) -> Events:
+    """`imu_lead_ns` affects only the order; the stamps stay as they are."""
     streams: list[Iterator[Frame | ImuSample]] = [samples, frames]
-    yield from heapq.merge(*streams, key=lambda event: event.t_ns)
+    yield from heapq.merge(
+        *streams, key=lambda event: event.t_ns - imu_lead_ns * isinstance(event, ImuSample)
+    )

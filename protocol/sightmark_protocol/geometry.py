@@ -16,7 +16,6 @@ Array = NDArray[Any]
 Size = tuple[int, int]  # width, height
 
 UNIT_SQUARE = np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])
-_UNIT_SQUARE_COLUMNS = np.vstack([UNIT_SQUARE.T, np.ones(4)])
 
 
 def size_of(picture: Array) -> Size:
@@ -54,6 +53,12 @@ def outline(picture_from_object: Array) -> Array:
     return project(picture_from_object, UNIT_SQUARE)
 
 
+def centre(picture_from_object: Array) -> tuple[float, float]:
+    (a, b, c), (d, e, f), (g, h, i) = picture_from_object.tolist()
+    depth = ((g + h) / 2 + i) or 1e-30
+    return ((a + b) / 2 + c) / depth, ((d + e) / 2 + f) / depth
+
+
 def picture_outline(size: Size) -> Array:
     return outline(picture_from_object(size))
 
@@ -72,13 +77,15 @@ def as_corners(points: Array) -> Corners:
 
 def is_in_front(picture_from_object: Array) -> bool:
     """Whether the whole outline has a finite place in the picture, and is not mirrored."""
-    depths = (picture_from_object[2] @ _UNIT_SQUARE_COLUMNS).tolist()
+    across, down, first = picture_from_object[2].tolist()
+    depths = first, first + across, first + down, first + across + down
     return min(depths) > 0.02 * max(depths) > 0 and cv2.determinant(picture_from_object) > 0
 
 
 def local_scale(b_from_a: Array, x: float, y: float) -> float:
     """How many units of b one unit of a spans near a point, as the root of the area ratio."""
-    depth = b_from_a[2, 0] * x + b_from_a[2, 1] * y + b_from_a[2, 2]
+    across, down, first = b_from_a[2].tolist()
+    depth = across * x + down * y + first
     return float(abs(cv2.determinant(b_from_a)) / max(abs(depth) ** 3, 1e-30)) ** 0.5
 
 

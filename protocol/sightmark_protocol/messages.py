@@ -62,8 +62,13 @@ class RecognizedObject:
     corners: Corners
     kind: Kind
     width_m: float | None = None
-    template_key: str | None = None  # flat objects only
+    aspect: float | None = None  # width over height; flat objects only, like the fields below
+    template_key: str | None = None
     template: bytes | None = None  # a small grey JPEG that fills `corners`
+
+    def __post_init__(self) -> None:
+        if not all(value is None or value > 0 for value in (self.width_m, self.aspect)):
+            raise ValueError("width_m and aspect must be positive")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Helpers for pictures held as arrays."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 
@@ -8,6 +10,7 @@ from sightmark_protocol.errors import PictureError
 from sightmark_protocol.geometry import Array, Size
 from sightmark_protocol.messages import Point
 
+_HALVINGS = [geometry.scaling(0.5**depth, 0.5**depth) for depth in range(16)]
 _GREY_FROM_CHANNELS = {3: cv2.COLOR_BGR2GRAY, 4: cv2.COLOR_BGRA2GRAY}
 _BGR_FROM_CHANNELS = {1: cv2.COLOR_GRAY2BGR, 4: cv2.COLOR_BGRA2BGR}
 
@@ -80,11 +83,22 @@ def local_contrast(grey: Array, window: int = 15) -> Array:
     return np.clip(cv2.divide(detail, spread, scale=40) + 128, 0, 255).astype(np.uint8)
 
 
-class Pyramid:
-    """A picture and its halvings, each made when first needed."""
+def _halved(picture: Array) -> Array:
+    height, width = picture.shape[0] // 2, picture.shape[1] // 2
+    return cv2.resize(
+        picture[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA
+    )
 
-    def __init__(self, grey: Array) -> None:
-        self.grey = grey
+
+class Pyramid:
+    """A picture and its halvings, each made when first needed.
+
+    Callers work in an ideal picture. `bend`, if given, takes float32 places of shape
+    rows x columns x 2 from there to the real one, through lens distortion or a rolling shutter.
+    """
+
+    def __init__(self, grey: Array, bend: Callable[[Array], Array] | None = None) -> None:
+        self.grey, self.bend = grey, bend
         self.size = geometry.size_of(grey)
         self._levels = [grey]
 
@@ -94,14 +108,27 @@ class Pyramid:
         while step > 1.5 * 2**depth and min(self._levels[depth].shape[:2]) >= 16:
             depth += 1
             if depth == len(self._levels):
-                self._levels.append(cv2.pyrDown(self._levels[-1]))
-        # pyrDown keeps the even pixels, so the origin does not move.
-        factor = 0.5**depth
-        return self._levels[depth], np.array([[factor, 0, 0], [0, factor, 0], [0, 0, 1.0]])
+                self._levels.append(_halved(self._levels[-1]))
+        return self._levels[depth], _HALVINGS[depth]
+
+    def sample(self, picture_from_view: Array, places: Array, step: float) -> Array:
+        """The values at a view's `places`, which lie about `step` pixels apart in the picture."""
+        level, level_from_picture = self.level_for(step)
+        if self.bend is None:
+            places = cv2.perspectiveTransform(places, level_from_picture @ picture_from_view)
+        else:
+            places = self.bend(cv2.perspectiveTransform(places, picture_from_view))
+            places = (places + np.float32(0.5)) * np.float32(level_from_picture[0, 0]) - np.float32(
+                0.5
+            )
+        return cv2.remap(level, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     def warp(self, picture_from_view: Array, size: Size) -> Array:
         """The picture as seen from another view."""
         step = geometry.local_scale(picture_from_view, size[0] / 2, size[1] / 2)
+        if self.bend is not None:
+            places = cv2.merge(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in size)))
+            return self.sample(picture_from_view, places, step)
         level, level_from_picture = self.level_for(step)
         return cv2.warpPerspective(
             level,
@@ -110,3 +137,12 @@ class Pyramid:
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
             borderMode=cv2.BORDER_REPLICATE,
         )
+
+    def bent(self, points: Array) -> Array:
+        return points if self.bend is None else self.bend(points[None].astype(np.float32))[0]
+
+    def unbent(self, points: Array) -> Array:
+        ideal = points
+        for _ in range(0 if self.bend is None else 20):
+            ideal = ideal + points - self.bent(ideal)
+        return ideal

@@ -22,10 +22,16 @@ class Session(sightmark_edge.session.Session):
         *,
         calibration: Calibration | None = None,
         reply_delay_ms: float | None = None,
+        smoothing: bool = True,
     ) -> None:
         with contextlib.ExitStack() as server:
             endpoint = server.enter_context(endpoint_for(target))
-            super().__init__(endpoint, calibration=calibration, reply_delay_ms=reply_delay_ms)
+            super().__init__(
+                endpoint,
+                calibration=calibration,
+                reply_delay_ms=reply_delay_ms,
+                smoothing=smoothing,
+            )
             self._server = server.pop_all()
 
     def close(self) -> None:

@@ -1,51 +1,79 @@
-"""Integrating the gyro between frames."""
+"""The gyro's recent rates and their running integral, on the IMU's own clock."""
 
-import math
-from collections import deque
+import bisect
 
-import cv2
 import numpy as np
 
-from sightmark_edge.calibration import Calibration
-from sightmark_edge.events import MILLISECOND, SECOND, ImuSample, Vector
+from sightmark_edge.events import MILLISECOND, SECOND, Vector
 from sightmark_protocol.geometry import Array
 
-_MAX_GAP_NS = 150 * MILLISECOND  # a rate is not trusted further than this from its sample
+MAX_GAP_NS = 150 * MILLISECOND  # a rate is not trusted further than this from its sample
+_SLOPE_NS = 25 * MILLISECOND  # how far past the last sample its trend is continued
 _MAX_SAMPLES = 200_000
 
 
-class Gyro:
-    def __init__(self, calibration: Calibration) -> None:
-        self._cam_from_imu = np.asarray(calibration.cam_from_imu, float)
-        self._offset_ns = calibration.imu_offset_ns
-        self._samples: deque[tuple[int, Vector]] = deque(maxlen=_MAX_SAMPLES)
+class GyroLog:
+    def __init__(self) -> None:
+        self.times: list[int] = []
+        self._rates: list[Vector] = []
+        self._angles: list[Vector] = []
+        self._gaps: list[int] = []  # how many gaps lie before each sample
 
-    def add(self, sample: ImuSample) -> None:
-        t_ns = sample.t_ns - self._offset_ns
-        if math.isfinite(sum(sample.gyro)) and (not self._samples or t_ns > self._samples[-1][0]):
-            self._samples.append((t_ns, sample.gyro))
+    def add(self, t_ns: int, rate: Vector) -> None:
+        """`t_ns` must be later than the last."""
+        angle, gaps = (0.0, 0.0, 0.0), 0
+        if self.times:
+            span_ns = t_ns - self.times[-1]
+            (x, y, z), (a, b, c), half_s = self._angles[-1], self._rates[-1], span_ns / (2 * SECOND)
+            angle = (
+                x + (a + rate[0]) * half_s,
+                y + (b + rate[1]) * half_s,
+                z + (c + rate[2]) * half_s,
+            )
+            gaps = self._gaps[-1] + (span_ns > MAX_GAP_NS)
+        self.times.append(t_ns)
+        self._rates.append(rate)
+        self._angles.append(angle)
+        self._gaps.append(gaps)
+        if len(self.times) > _MAX_SAMPLES:
+            self.forget_before(self.times[_MAX_SAMPLES // 2])
 
-    def end_from_start(self, start_ns: int, end_ns: int) -> Array | None:
-        """The rotation between the camera's axes at two times, or None without samples for it.
+    def forget_before(self, t_ns: int) -> None:
+        count = bisect.bisect_left(self.times, t_ns) - 1
+        if count > 100:  # in batches, as a list's front is slow to cut
+            del self.times[:count], self._rates[:count], self._angles[:count], self._gaps[:count]
 
-        Samples from before `start_ns` are forgotten.
-        """
-        samples = self._samples
-        while len(samples) > 1 and samples[1][0] <= start_ns:
-            samples.popleft()
-        if not samples or end_ns <= start_ns:
+    def at(self, t_ns: int) -> tuple[Vector, Vector, int] | None:
+        """The integral and the rate at a time, and a number that changes at every gap."""
+        times = self.times
+        before = bisect.bisect_right(times, t_ns) - 1
+        if before < 0 or t_ns - times[before] > MAX_GAP_NS:
             return None
-        knots = []
-        for sample in samples:
-            knots.append(sample)
-            if sample[0] >= end_ns:
-                break
-        times = np.array([t_ns - start_ns for t_ns, _ in knots])
-        span = end_ns - start_ns
-        if max(times[0], span - times[-1], *np.diff(times)) > _MAX_GAP_NS:
-            return None
-        steps = np.concatenate([[0], times[(times > 0) & (times < span)], [span]])
-        middles, seconds = (steps[1:] + steps[:-1]) / 2, np.diff(steps) / SECOND
-        rates = np.array([rate for _, rate in knots]).T
-        turn = np.array([np.interp(middles, times, axis) @ seconds for axis in rates])
-        return cv2.Rodrigues(-self._cam_from_imu @ turn)[0]
+        span_ns = sloped_ns = t_ns - times[before]
+        other = before + 1
+        if other == len(times):
+            other = max(bisect.bisect_right(times, times[before] - _SLOPE_NS // 3) - 1, 0)
+            sloped_ns = min(span_ns, _SLOPE_NS)
+        share = sloped_ns / (times[other] - times[before]) if other != before else 0.0
+        span_s, extra_s = span_ns / SECOND, (span_ns - sloped_ns / 2) / SECOND
+        (x, y, z), (a, b, c), (d, e, f) = (
+            self._angles[before],
+            self._rates[before],
+            self._rates[other],
+        )
+        d, e, f = (d - a) * share, (e - b) * share, (f - c) * share
+        angle = (
+            x + a * span_s + d * extra_s,
+            y + b * span_s + e * extra_s,
+            z + c * span_s + f * extra_s,
+        )
+        return angle, (a + d, b + e, c + f), self._gaps[before]
+
+    def integrals(self, origin_ns: int, seconds: Array) -> Array:
+        """The integral at many times after `origin_ns`; NaN outside the samples."""
+        first = max(bisect.bisect_left(self.times, origin_ns + int(seconds.min() * SECOND)) - 1, 0)
+        last = bisect.bisect_left(self.times, origin_ns + int(seconds.max() * SECOND)) + 1
+        rows = slice(first, last, max((last - first) // 600, 1))
+        times = (np.array(self.times[rows]) - origin_ns) / SECOND
+        axes = zip(*self._angles[rows], strict=True)
+        return np.stack([np.interp(seconds, times, axis, np.nan, np.nan) for axis in axes], axis=-1)

@@ -16,6 +16,7 @@ from sightmark_protocol import geometry, pictures
 from sightmark_protocol.errors import SourceError
 
 _Row = TypeVar("_Row")
+_RADIAL_TANGENTIAL = ("radial-tangential", "radtan", "plumb_bob")
 _IMU_HEADER = [
     "#timestamp [ns]",
     *(f"w_RS_S_{axis} [rad s^-1]" for axis in "xyz"),
@@ -37,7 +38,12 @@ def open_euroc(folder: Path) -> Source:
     samples.sort(key=lambda sample: sample.t_ns)
     spans = np.diff([t_ns for t_ns, _ in frames]).tolist()
     rate = SECOND / max(statistics.median(spans or [SECOND]), 1)
-    events = in_time_order(iter(samples), _load_frames(root / "cam0" / "data", frames))
+    # Clocks with no time in common are dealt out as if both had started together.
+    is_apart = bool(samples) and (
+        samples[0].t_ns > frames[-1][0] or samples[-1].t_ns < frames[0][0]
+    )
+    lead_ns = samples[0].t_ns - frames[0][0] if is_apart else 0
+    events = in_time_order(iter(samples), _load_frames(root / "cam0" / "data", frames), lead_ns)
     return Source(events, rate, len(frames), calibration=_read_calibration(root))
 
 
@@ -61,7 +67,8 @@ def write_euroc(folder: Path, source: Source) -> None:
                 print(event.t_ns, *event.gyro, *(event.acceleration or ()), sep=",", file=samples)
     lens = source.calibration.intrinsics or Intrinsics.usual(size)
     body_from_cam = np.eye(4)
-    body_from_cam[:3, :3] = source.calibration.cam_from_imu.T
+    if source.calibration.cam_from_imu is not None:
+        body_from_cam[:3, :3] = source.calibration.cam_from_imu.T
     about_camera = {
         "sensor_type": "camera",
         "T_BS": {"cols": 4, "rows": 4, "data": body_from_cam.ravel().tolist()},
@@ -70,7 +77,7 @@ def write_euroc(folder: Path, source: Source) -> None:
         "camera_model": "pinhole",
         "intrinsics": [lens.fx, lens.fy, lens.cx, lens.cy],
         "distortion_model": "radial-tangential",
-        "distortion_coefficients": [0.0] * 4,
+        "distortion_coefficients": list(lens.distortion or [0.0] * 4),
     }
     about_imu = {
         "sensor_type": "imu",
@@ -133,8 +140,13 @@ def _read_calibration(root: Path) -> Calibration:
 
     try:
         camera, imu = read(root / "cam0" / "sensor.yaml"), read(root / "imu0" / "sensor.yaml")
-        lens = Intrinsics(*map(float, camera["intrinsics"])) if "intrinsics" in camera else None
-        return Calibration(lens, body_from(camera).T @ body_from(imu))
+        lens = None
+        if "intrinsics" in camera:
+            fx, fy, cx, cy = map(float, camera["intrinsics"])
+            distortion = tuple(map(float, camera.get("distortion_coefficients", ())))
+            is_usable = any(distortion) and camera.get("distortion_model") in _RADIAL_TANGENTIAL
+            lens = Intrinsics(fx, fy, cx, cy, distortion if is_usable else ())
+        return Calibration(lens, body_from(camera).T @ body_from(imu) if "T_BS" in camera else None)
     except (yaml.YAMLError, ValueError, TypeError, KeyError) as error:
         cause = " ".join(str(error).split())
         raise SourceError(f"{root}: a sensor.yaml cannot be used: {cause}") from None

@@ -1,7 +1,11 @@
 """A frame as the tracker sees it."""
 
+import functools
 from dataclasses import dataclass
 
+from sightmark_edge.fusion.imu import Rotation
+from sightmark_edge.tracking import relocation
+from sightmark_edge.tracking.lens import Lens
 from sightmark_protocol.geometry import Array
 from sightmark_protocol.pictures import Pyramid
 
@@ -9,16 +13,20 @@ from sightmark_protocol.pictures import Pyramid
 @dataclass(frozen=True)
 class Moment:
     number: int
-    elapsed_ns: int  # since the first frame; unlike the frames' own stamps, it always rises
+    t_ns: int
+    elapsed_ns: int  # since the first frame; unlike `t_ns`, it always rises
     picture: Pyramid
-    pixel_from_cam: Array
-    cam_from_pixel: Array
-    cam_from_world: Array
-    gyro_run: int  # `cam_from_world` compares only between frames of one unbroken run of samples
+    lens: Lens
+    rotation: Rotation
 
     def turned_from(self, earlier: "Moment") -> Array | None:
         """Where the gyro says that the earlier frame's pixels are now."""
-        if earlier.gyro_run != self.gyro_run:
+        if earlier.rotation.run != self.rotation.run:
             return None
-        now_from_then = self.cam_from_world @ earlier.cam_from_world.T
-        return self.pixel_from_cam @ now_from_then @ earlier.cam_from_pixel
+        now_from_then = self.rotation.cam_from_world @ earlier.rotation.cam_from_world.T
+        return self.lens.pixel_from_cam @ now_from_then @ self.lens.cam_from_pixel
+
+    @functools.cached_property
+    def corners(self) -> relocation.Corners:
+        """Found once, however many objects are being looked for."""
+        return relocation.frame_corners(self.picture)

@@ -4,10 +4,10 @@ import enum
 import math
 
 import cv2
-import numpy as np
 
 from sightmark_edge.events import MILLISECOND, SECOND
-from sightmark_edge.results import State, TrackedObject
+from sightmark_edge.tracking import anchors
+from sightmark_edge.tracking.anchors import GOOD_SHARE, Anchors
 from sightmark_edge.tracking.moment import Moment
 from sightmark_edge.tracking.motion import Motion
 from sightmark_protocol import geometry
@@ -15,174 +15,199 @@ from sightmark_protocol.alignment import Alignment, Anchor
 from sightmark_protocol.geometry import Array
 from sightmark_protocol.messages import RecognizedObject
 
-_KEYFRAME_SIDE = 280
-_INCREMENTAL_SIDE = 160
-_GOOD_SHARE = 0.6
-_MIN_SHARE = 0.3
-_MIN_MATCHED = 10
-_MAX_UNCONFIRMED_NS = 450 * MILLISECOND  # past this, a label in view may be on something else
-_MEMORY_NS = 10 * SECOND
-_LOST_SEARCH_EVERY = 4  # frames
-_CENTRE = np.array([0.5, 0.5, 1.0])
+_MAX_UNCONFIRMED_NS = 400 * MILLISECOND  # past this, a label in view may be on something else
+_MEMORY_NS = 20 * SECOND
+_EAGER_NS = 3 * SECOND  # after which a lost object is looked for only every so many frames
+_LAZY_EVERY = 8
+_GYRO_GRACE_NS = 100 * MILLISECOND
+_IN_VIEW, _CHECKABLE = 0.02, 0.3  # shares of the object inside the frame
+_RENEW_EVERY_NS = 200 * MILLISECOND
+_HEALTHY = 0.75
+_MIN_RENEWED_SHARE = 0.4
+_SUDDEN_FALL = 0.8
+_WATCHDOG_FRAMES = 3
+_WATCHDOG_SLIP = 0.15  # of the object's size
 
 
 class Mode(enum.Enum):
-    DIRECT = enum.auto()  # aligned with an anchor, so without drift
+    DIRECT = enum.auto()  # aligned with an anchor
     INCREMENTAL = enum.auto()  # aligned with the previous frame
     INERTIAL = enum.auto()
     OFFSCREEN = enum.auto()
-    LOST = enum.auto()  # not reported, but remembered so that it can keep its number
-
-
-_STATES: dict[Mode, State] = {
-    Mode.DIRECT: "visual",
-    Mode.INCREMENTAL: "visual",
-    Mode.INERTIAL: "inertial",
-    Mode.OFFSCREEN: "offscreen",
-}
+    LOST = enum.auto()  # not reported, but looked for, and keeps its number
 
 
 class Track:
-    def __init__(self, about: RecognizedObject, seen_in: Moment, template: Anchor | None) -> None:
-        self.number = 0
-        self.frame_from_object = geometry.from_outline(about.corners)
+    def __init__(
+        self, about: RecognizedObject, seen_in: Moment, place: Array, template: Anchor | None
+    ) -> None:
+        self.frame_from_object = place  # in the ideal picture
         self.mode = Mode.DIRECT
-        self.share = 1.0  # of the anchor's visible patches that matched
-        self._motion = Motion()
-        self._confirmed_ns = seen_in.elapsed_ns
+        self.motion = Motion()
+        self._anchors = Anchors(about.kind == "solid")
+        self._share = 1.0  # of the anchor's visible patches that matched
+        self._confirmed_ns = self._renewed_ns = seen_in.elapsed_ns
         self._unconfirmed_in_view_ns = 0
-        self.anchor_at(about, seen_in, self.frame_from_object, template)
+        self._by_gyro: Array | None = None  # carried by the gyro alone since the last confirmation
+        self._contradictions = 0
+        self.about = about
+        self._anchors.recognised_in(seen_in, place, template)
 
     @property
     def is_seen(self) -> bool:
-        return self.mode in (Mode.DIRECT, Mode.INCREMENTAL)
+        return self.mode is Mode.DIRECT or self.mode is Mode.INCREMENTAL
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether its outline is to be kept over a reply's. A solid's box has no exact place."""
+        return self.mode is Mode.DIRECT or (self.is_seen and self.about.kind == "solid")
 
     @property
     def needs_server(self) -> bool:
-        return self.mode is not Mode.OFFSCREEN and self.share < _GOOD_SHARE
+        is_slipping = self._share < GOOD_SHARE
+        return (
+            is_slipping
+            and (self.is_seen or self._unconfirmed_in_view_ns > 0)
+            and self.mode is not Mode.LOST
+        )
 
     def is_forgotten(self, now: Moment) -> bool:
         return now.elapsed_ns - self._confirmed_ns > _MEMORY_NS
 
-    def anchor_at(
-        self,
-        about: RecognizedObject,
-        seen_in: Moment,
-        frame_from_object: Array,
-        template: Anchor | None,
+    def confirm_by_server(
+        self, about: RecognizedObject, seen_in: Moment, place: Array, template: Anchor | None
     ) -> None:
-        """Take a frame in which the server recognised the object as the keyframe."""
+        """Take a frame in which the server recognised the object as a keyframe, if one is needed.
+
+        Each new keyframe inherits the tracker's error, so one that still works is kept.
+        """
+        if (
+            self._share < _HEALTHY
+            or about.template_key != self.about.template_key
+        ):
+            self._anchors.recognised_in(seen_in, place, template)
         self.about = about
-        keyframe = Anchor.from_frame(seen_in.picture, frame_from_object, _KEYFRAME_SIDE)
-        self._anchors = [anchor for anchor in (template, keyframe) if anchor is not None]
 
-    def follow(self, previous: Moment, now: Moment) -> None:
+    def reframe(self, new_from_old: Array) -> None:
+        """The frames changed size; this is a guess at how."""
+        self.frame_from_object = new_from_old @ self.frame_from_object
+        self.mode, self.motion, self._by_gyro = Mode.LOST, Motion(), None
+        self._unconfirmed_in_view_ns = 0
+
+    def follow(
+        self, previous: Moment, now: Moment, turned: Array | None, nudge: Array | None = None
+    ) -> Array:
+        """Move to `now`. Returns the prediction; `nudge` corrects it by what others found."""
         span_ns = now.elapsed_ns - previous.elapsed_ns
-        turned = now.turned_from(previous)
-        before, was_seen = self.frame_from_object, self.is_seen
-        guess = self._motion.predict(before, turned, span_ns)
+        before, was_seen, was_direct = (
+            self.frame_from_object,
+            self.is_seen,
+            self.mode is Mode.DIRECT,
+        )
+        predicted = self.motion.predict(before, turned, span_ns)
+        guess = predicted if nudge is None else nudge @ predicted
 
-        found = self._direct(now, guess) if was_seen else None
+        found = (
+            self._anchors.direct(now, guess, patient=self._share < GOOD_SHARE)
+            if was_direct
+            else None
+        )
+        if found is None and was_seen:
+            found = self._anchors.coarse_to_fine(now, predicted)
+        if found is not None and found.share < _SUDDEN_FALL * self._share:
+            # Text and stripes can hold part of the patches one line off.
+            wider = self._anchors.search(now, predicted)
+            found = wider if wider is not None and wider.share > found.share else found
         if found is not None:
             self._confirm(found, now)
-        elif not _is_in_view(guess, now):
-            self._coast(before, turned, Mode.OFFSCREEN)
         else:
-            self._recover(previous, now, guess, turned)
+            self._recover(previous, now, predicted, turned)
 
         if was_seen and self.is_seen:
-            self._motion.observe(before, self.frame_from_object, turned, span_ns)
+            is_certain = was_direct and self.mode is Mode.DIRECT
+            self.motion.observe(before, self.frame_from_object, turned, span_ns, is_certain)
         else:
-            self._motion.forget_drift()
+            self.motion.forget_drift()
+        return predicted
 
-    def report(self, now: Moment) -> TrackedObject | None:
+    def relocate(self, now: Moment, taken: list[Array]) -> None:
+        """Look all over the frame, unless the gyro is carrying the object well."""
+        missing_ns = now.elapsed_ns - self._confirmed_ns
         if self.mode is Mode.LOST:
-            return None
-        place = self.frame_from_object
-        has_outline = self.is_seen or geometry.is_in_front(place)
-        x, y, z = (now.cam_from_pixel @ place @ _CENTRE).tolist()
-        length = math.hypot(x, y, z)
-        return TrackedObject(
-            track=self.number,
-            id=self.about.id,
-            title=self.about.title,
-            state=_STATES[self.mode],
-            corners=geometry.as_corners(geometry.outline(place)) if has_outline else None,
-            bearing=(x / length, y / length, z / length),
-        )
+            is_due = missing_ns < _EAGER_NS or now.number % _LAZY_EVERY == 0
+        else:
+            is_due = self.mode is Mode.INERTIAL and self._unconfirmed_in_view_ns > _GYRO_GRACE_NS
+        if is_due and (found := self._anchors.relocate(now, taken)) is not None:
+            self._confirm(found, now)
 
     def _recover(self, previous: Moment, now: Moment, guess: Array, turned: Array | None) -> None:
         """The prediction was not close enough, or the object is blurred, covered or gone."""
         before = self.frame_from_object
-        self._unconfirmed_in_view_ns += now.elapsed_ns - previous.elapsed_ns
+        if not self.motion.trusts_gyro:
+            turned = None
+        if self.mode is Mode.DIRECT:
+            self._by_gyro = before if self.motion.stands_still else None
+        if self._by_gyro is not None:
+            self._by_gyro = None if turned is None else turned @ self._by_gyro
+
+        shown = _share_in_view(guess, now)
+        if shown >= _CHECKABLE:
+            self._unconfirmed_in_view_ns += now.elapsed_ns - previous.elapsed_ns
         is_fresh = self._unconfirmed_in_view_ns <= _MAX_UNCONFIRMED_NS
-        searches = is_fresh or now.number % _LOST_SEARCH_EVERY == 0
-        found = self._search(now, guess) if searches else None
-        followed = None
-        if found is None and self.is_seen:
-            followed = _incremental(previous, now, before, guess)
+        is_worth_looking = shown >= _CHECKABLE or (
+            self.is_seen and turned is None and shown > _IN_VIEW
+        )
+        found = followed = None
+        if is_worth_looking and (is_fresh or now.number % 4 == 1):
+            found = self._anchors.search(now, guess)
+        if found is None and self.is_seen and (own := self._anchors.by_own_keyframe(now, guess)):
+            self._confirm(own, now)
+            self._share = min(own.share, _MIN_RENEWED_SHARE)  # so that the server is asked
+            return
+        if found is None and is_worth_looking and is_fresh and self.is_seen:
+            followed = anchors.incremental(previous, now, before, guess)
             if followed is not None:
-                found = self._direct(now, followed)
+                found = self._anchors.direct(now, followed)
+
+        self._share = 0.0
         if found is not None:
             self._confirm(found, now)
-        elif followed is not None and is_fresh:
-            self.frame_from_object, self.mode, self.share = followed, Mode.INCREMENTAL, 0.0
+        elif followed is not None and not self._is_contradicted(followed):
+            self.frame_from_object, self.mode = followed, Mode.INCREMENTAL
+            self._unconfirmed_in_view_ns += (shown < _CHECKABLE) * (
+                now.elapsed_ns - previous.elapsed_ns
+            )
+        elif turned is None:
+            self.mode = Mode.LOST
         else:
-            self._coast(before, turned, Mode.INERTIAL if is_fresh else Mode.LOST)
+            self.frame_from_object = turned @ before if self._by_gyro is None else self._by_gyro
+            if self.mode is not Mode.LOST:
+                self.mode = (
+                    Mode.OFFSCREEN if shown < _IN_VIEW else Mode.INERTIAL if is_fresh else Mode.LOST
+                )
 
-    def _direct(self, now: Moment, guess: Array) -> Alignment | None:
-        best = None
-        for anchor in self._anchors:
-            found = anchor.refine(now.picture, guess)
-            if (
-                found is not None
-                and _is_sound(found)
-                and (best is None or found.share > best.share)
-            ):
-                best, best_anchor = found, anchor
-                if found.share >= _GOOD_SHARE:
-                    break
-        if best is not None and best_anchor is not self._anchors[0]:
-            self._anchors.reverse()
-        return best
-
-    def _search(self, now: Moment, guess: Array) -> Alignment | None:
-        for anchor in self._anchors:
-            closer = anchor.search(now.picture, guess)
-            if closer is not None and (found := self._direct(now, closer)) is not None:
-                return found
-        return None
+    def _is_contradicted(self, followed: Array) -> bool:
+        """The watchdog: frame-to-frame tracking may have gone off with something in front."""
+        if self._by_gyro is None:
+            return False
+        slip = math.dist(geometry.centre(followed), geometry.centre(self._by_gyro))
+        is_apart = slip > _WATCHDOG_SLIP * geometry.local_scale(self._by_gyro, 0.5, 0.5)
+        self._contradictions = self._contradictions + 1 if is_apart else 0
+        return self._contradictions >= _WATCHDOG_FRAMES
 
     def _confirm(self, found: Alignment, now: Moment) -> None:
         place = found.frame_from_object
-        self.frame_from_object = place / np.cbrt(cv2.determinant(place))
-        self.mode, self.share = Mode.DIRECT, found.share
-        self._confirmed_ns, self._unconfirmed_in_view_ns = now.elapsed_ns, 0
-
-    def _coast(self, before: Array, turned: Array | None, mode: Mode) -> None:
-        self.share = 0.0
-        if turned is not None and self._motion.trusts_gyro:
-            self.frame_from_object = turned @ before
-            if self.mode is not Mode.LOST:
-                self.mode = mode
-        else:
-            self.mode = Mode.LOST
+        self.frame_from_object = place / math.cbrt(cv2.determinant(place))
+        self.mode, self._share = Mode.DIRECT, found.share
+        self._confirmed_ns = now.elapsed_ns
+        self._unconfirmed_in_view_ns = self._contradictions = 0
+        if _MIN_RENEWED_SHARE <= found.share < GOOD_SHARE and now.elapsed_ns - self._renewed_ns > _RENEW_EVERY_NS:
+            self._anchors.renew(now, found)
+            self._renewed_ns = now.elapsed_ns
 
 
-def _is_sound(found: Alignment) -> bool:
-    return found.matched >= _MIN_MATCHED and found.share >= _MIN_SHARE
-
-
-def _is_in_view(frame_from_object: Array, now: Moment) -> bool:
+def _share_in_view(frame_from_object: Array, now: Moment) -> float:
     if not geometry.is_in_front(frame_from_object):
-        return False
+        return 0.0
     frame = geometry.picture_outline(now.picture.size)
-    return geometry.overlap(geometry.outline(frame_from_object), frame) > 0.05
-
-
-def _incremental(previous: Moment, now: Moment, before: Array, guess: Array) -> Array | None:
-    anchor = Anchor.from_frame(previous.picture, before, _INCREMENTAL_SIDE)
-    if anchor is None or (closer := anchor.search(now.picture, guess)) is None:
-        return None
-    found = anchor.refine(now.picture, closer)
-    return found.frame_from_object if found is not None and _is_sound(found) else None
+    return geometry.overlap(geometry.outline(frame_from_object), frame)

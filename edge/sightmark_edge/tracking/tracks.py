@@ -7,6 +7,7 @@ import numpy as np
 
 from sightmark_edge.results import TrackedObject
 from sightmark_edge.tracking.moment import Moment
+from sightmark_edge.tracking.presentation import Presenter
 from sightmark_edge.tracking.track import Mode, Track
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.alignment import Anchor
@@ -14,13 +15,16 @@ from sightmark_protocol.geometry import Array
 from sightmark_protocol.messages import RecognizedObject
 
 _MAX_TEMPLATES = 64
+_MAX_TRACKS = 64
 _MAX_HOPS = 8  # frames visited to carry a reply forward
+_FRAMES_A_HOP = 3
 _SAME_PLACE = 0.5  # overlap from which two outlines are one physical copy
 
 
 class Tracks:
-    def __init__(self) -> None:
-        self._tracks: list[Track] = []
+    def __init__(self, smoothing: bool) -> None:
+        self._smoothing = smoothing
+        self._tracks: dict[Presenter, Track] = {}
         self._templates: dict[str, Anchor] = {}  # the least recently used first
         self._last_number = 0
 
@@ -29,55 +33,132 @@ class Tracks:
         return tuple(self._templates)
 
     @property
-    def is_steady(self) -> bool:
-        """Whether something is held, and nothing in view is slipping."""
-        live = [track for track in self._tracks if track.mode is not Mode.LOST]
-        return any(t.is_seen for t in live) and not any(t.needs_server for t in live)
+    def need_server(self) -> bool:
+        return any(track.needs_server for track in self._tracks.values())
 
-    def places(self) -> dict[int, Array]:
+    def places(self, flat_only: bool = False) -> dict[int, Array]:
         """By track number, where the objects are that vision is sure of."""
-        return {t.number: t.frame_from_object for t in self._tracks if t.mode is Mode.DIRECT}
+        return {
+            presenter.number: track.frame_from_object
+            for presenter, track in self._tracks.items()
+            if track.is_trusted and not (flat_only and track.about.kind == "solid")
+        }
 
     def follow(self, previous: Moment, now: Moment) -> None:
-        self._tracks = [track for track in self._tracks if not track.is_forgotten(now)]
-        for track in self._tracks:
-            track.follow(previous, now)
+        turned, nudge = now.turned_from(previous), None
+        missing = []
+        for presenter, track in self._tracks.items():
+            predicted = track.follow(previous, now, turned, nudge)
+            if not track.is_seen:
+                missing.append(presenter)
+            elif nudge is None and len(self._tracks) > 1:
+                # Most of a prediction's error is the camera's, so the other objects share it.
+                (x, y), (then_x, then_y) = map(
+                    geometry.centre, (track.frame_from_object, predicted)
+                )
+                nudge = geometry.translation(x - then_x, y - then_y)
+        for presenter in missing:
+            track = self._tracks[presenter]
+            if track.is_forgotten(now):
+                del self._tracks[presenter]
+                continue
+            seen = [other for other in self._tracks.values() if other.is_seen]
+            track.relocate(now, [geometry.outline(other.frame_from_object) for other in seen])
+        if len(self._tracks) > 1:
+            self._drop_doubles()
 
     def report(self, now: Moment) -> tuple[TrackedObject, ...]:
-        return tuple(filter(None, (track.report(now) for track in self._tracks)))
+        return tuple(filter(None, (p.present(track, now) for p, track in self._tracks.items())))
 
-    def clear(self) -> None:
-        self._tracks = []
+    def predict(self, now: Moment, later: Moment) -> tuple[TrackedObject, ...]:
+        turned, span_ns = later.turned_from(now), later.t_ns - now.t_ns
+        return tuple(
+            presenter.describe(
+                track,
+                track.motion.predict(track.frame_from_object, turned, span_ns),
+                later,
+                remember=False,
+            )
+            for presenter, track in self._tracks.items()
+            if track.mode is not Mode.LOST
+        )
+
+    def reframe(self, new_from_old: Array) -> None:
+        for track in self._tracks.values():
+            track.reframe(new_from_old)
+
+    def gyro_changed(self) -> None:
+        for track in self._tracks.values():
+            track.motion.forget_gyro_record()
 
     def absorb(
-        self, about: RecognizedObject, moments: Sequence[Moment], places_then: Mapping[int, Array]
+        self,
+        objects: Sequence[RecognizedObject],
+        moments: Sequence[Moment],
+        places_then: Mapping[int, Array],
     ) -> None:
-        """Take in an object recognised in `moments[0]`; the last of `moments` is the present."""
-        recognised = geometry.from_outline(about.corners)
-        if not geometry.is_in_front(recognised):
-            return
-        template = self._template(about)
-        namesakes = [track for track in self._tracks if track.about.id == about.id]
-        for track in namesakes:
-            tracked = places_then.get(track.number)
-            if track.mode is Mode.DIRECT and tracked is not None and _agree(about, tracked):
-                # The tracked outline stays, so that a reply never makes a label jump.
-                track.anchor_at(about, moments[0], tracked, template)
-                return
+        """Take in the objects recognised in `moments[0]`; the last of `moments` is the present."""
+        unclaimed = set(self._tracks)
+        newcomers = []
+        for about in objects:
+            place = geometry.from_outline(moments[0].picture.unbent(np.array(about.corners)))
+            if not geometry.is_in_front(place):
+                continue
+            template = self._template(about)
+            for presenter, track in self._tracks.items():
+                tracked = places_then.get(presenter.number)
+                if (
+                    track.is_trusted
+                    and tracked is not None
+                    and _agree(track, tracked, about, place)
+                ):
+                    # The tracked outline stays, so that a reply never makes a label jump.
+                    track.confirm_by_server(about, moments[0], tracked, template)
+                    unclaimed.discard(presenter)
+                    break
+            else:
+                newcomers.append(_carried_forward(about, place, template, moments))
+        for fresh in newcomers:
+            self._admit(fresh, unclaimed)
 
-        fresh = Track(about, moments[0], template)
-        hops = np.unique(np.linspace(0, len(moments) - 1, _MAX_HOPS + 1).round().astype(int))
-        for earlier, later in itertools.pairwise(hops):
-            fresh.follow(moments[earlier], moments[later])
-
-        old = _predecessor(fresh, namesakes)
-        if old is None:
+    def _admit(self, fresh: Track, unclaimed: set[Presenter]) -> None:
+        others = {p: track for p, track in self._tracks.items() if p in unclaimed}
+        for presenter, track in others.items():
+            is_swapped = (
+                track.about.id != fresh.about.id and _overlap(track, fresh, mutual=True) > 0.8
+            )
+            if is_swapped and track.about.kind == fresh.about.kind == "flat":
+                del self._tracks[presenter]  # a look-alike that tracking could not tell from it
+        # The same copy is the one in its place or, failing that, one that went missing.
+        candidates = [
+            presenter
+            for presenter, track in others.items()
+            if track.about.id == fresh.about.id
+            and (not (track.is_seen and fresh.is_seen) or _overlap(track, fresh) > _SAME_PLACE)
+        ]
+        same = max(
+            candidates,
+            key=lambda p: (_overlap(others[p], fresh), others[p].mode is Mode.LOST),
+            default=None,
+        )
+        if same is not None:
+            unclaimed.discard(same)
+            if fresh.is_seen or not others[same].is_seen:
+                self._tracks[same] = fresh
+        elif len(self._tracks) < _MAX_TRACKS:
             self._last_number += 1
-            fresh.number = self._last_number
-            self._tracks.append(fresh)
-        elif fresh.is_seen or not old.is_seen:
-            fresh.number = old.number
-            self._tracks[self._tracks.index(old)] = fresh
+            self._tracks[Presenter(self._last_number, self._smoothing)] = fresh
+
+    def _drop_doubles(self) -> None:
+        """Of two tracks that have settled on one copy, the older stays."""
+        firsts: dict[str, list[Track]] = {}
+        for presenter, track in list(self._tracks.items()):
+            if track.is_seen:
+                namesakes = firsts.setdefault(track.about.id, [])
+                if any(_overlap(track, other, mutual=True) > 0.8 for other in namesakes):
+                    del self._tracks[presenter]
+                else:
+                    namesakes.append(track)
 
     def _template(self, about: RecognizedObject) -> Anchor | None:
         if about.template_key is None:
@@ -94,25 +175,36 @@ class Tracks:
         return anchor
 
 
-def _agree(about: RecognizedObject, tracked: Array) -> bool:
-    corners, outline = np.array(about.corners), geometry.outline(tracked)
-    if about.kind == "solid":  # another view of it has another box
-        return geometry.overlap(corners, outline) > _SAME_PLACE
-    return bool(np.abs(corners - outline).max() < 0.03 * geometry.area(outline) ** 0.5)
+def _carried_forward(
+    about: RecognizedObject, place: Array, template: Anchor | None, moments: Sequence[Moment]
+) -> Track:
+    if template is not None and moments[0].picture.bend is not None:
+        # The server fitted its outline to the distorted picture.
+        exact = template.refine(moments[0].picture, place, coarser=2)
+        exact = exact and template.refine(moments[0].picture, exact.frame_from_object)
+        place = place if exact is None else exact.frame_from_object
+    track = Track(about, moments[0], place, template)
+    count = min((moments[-1].number - moments[0].number) // _FRAMES_A_HOP + 1, _MAX_HOPS)
+    hops = np.unique(np.linspace(0, len(moments) - 1, count + 1).round().astype(int))
+    for earlier, later in itertools.pairwise(moments[hop] for hop in hops):
+        track.follow(earlier, later, later.turned_from(earlier))
+    return track
 
 
-def _predecessor(fresh: Track, namesakes: list[Track]) -> Track | None:
-    """The track that was this same copy: the one in its place, or else one that went missing."""
+def _agree(track: Track, tracked: Array, about: RecognizedObject, recognised: Array) -> bool:
+    if track.about.id != about.id:
+        return False
+    old, new = geometry.outline(tracked), geometry.outline(recognised)
+    if "solid" in (about.kind, track.about.kind):  # another view of it has another box
+        return geometry.overlap(old, new) > _SAME_PLACE
+    return bool(np.abs(old - new).max() < 0.04 * geometry.area(old) ** 0.5)
 
-    def overlap(track: Track) -> float:
-        places = fresh.frame_from_object, track.frame_from_object
-        if not all(map(geometry.is_in_front, places)):
-            return 0.0
-        return geometry.overlap(*map(geometry.outline, places))
 
-    candidates = [
-        track
-        for track in namesakes
-        if not (track.is_seen and fresh.is_seen) or overlap(track) > _SAME_PLACE
-    ]
-    return max(candidates, key=overlap, default=None)
+def _overlap(first: Track, second: Track, mutual: bool = False) -> float:
+    """As a share of the smaller outline or, if `mutual`, of the larger."""
+    places = first.frame_from_object, second.frame_from_object
+    if not all(map(geometry.is_in_front, places)):
+        return 0.0
+    outlines = [geometry.outline(place) for place in places]
+    smaller, larger = sorted(map(geometry.area, outlines))
+    return geometry.overlap(*outlines) * (smaller / max(larger, 1e-9) if mutual else 1)

@@ -7,6 +7,7 @@ from sightmark_protocol.messages import Kind
 from sightmark_server.recognition.surface import Surface
 
 ACCEPTED = 0.97  # below this, the answer is "unknown"
+_ACCEPTED_LOG_ODDS = math.log(ACCEPTED / (1 - ACCEPTED))
 _MAX_LOG_ODDS = 7.0
 _MAX_CONTRADICTED = 0.25
 
@@ -20,7 +21,7 @@ class Judgement:
 def judge(stated: Kind | None, surface: Surface, spread: float, nearby: bool = False) -> Judgement:
     """`spread` counts the grid cells with matched features, over the object's best views."""
     support = spread + surface.matched / 4
-    # Each term is 0 where right and wrong labels are equally common, and 3.5 where one is given.
+    # Each term is in log odds, and reaches 3.5 where a label is given.
     flat = min(
         (support - 8) / 1.1,
         (surface.share - 0.25) / 0.028,
@@ -35,4 +36,6 @@ def judge(stated: Kind | None, surface: Surface, spread: float, nearby: bool = F
         solid = min((support - 12) / 1.5, solid, flat if surface.is_crisp else solid)
     kind = stated or ("flat" if surface.share > 0.5 or flat >= solid else "solid")
     log_odds = {"flat": flat, "solid": solid, None: max(flat, solid)}[stated] + 0.5 * nearby
+    # Wrong candidates vastly outnumber right ones just below the bar, so the odds fall fast there.
+    log_odds -= 0.9 * max(_ACCEPTED_LOG_ODDS - log_odds, 0)
     return Judgement(1 / (1 + math.exp(-min(log_odds, _MAX_LOG_ODDS))), kind)

@@ -70,6 +70,7 @@ def _describe(
         ),
         kind=found.kind,
         width_m=view.width_m,
+        aspect=view.size[0] / view.size[1] if is_flat else None,
         template_key=view.template_key if is_flat else None,
         template=view.template_jpeg if is_flat and is_wanted else None,
     )

@@ -20,10 +20,13 @@ class Suite(enum.Enum):
     CONFIDENCE = "confidence"
     SEARCH = "search"
     TRACKING = "tracking"
+    PARTICULARS = "particulars"
     CLIPS = "clips"
+    RECORDINGS = "recordings"
+    ORIENTATION = "orientation"
 
 
-_NEED_DATA = {Suite.CONDITIONS, Suite.CONFIDENCE, Suite.SEARCH, Suite.CLIPS}
+_NEED_DATA = set(Suite) - {Suite.RECOGNITION, Suite.TRACKING, Suite.PARTICULARS}
 
 
 def bench(
@@ -39,7 +42,16 @@ def bench(
     as_json: JsonOption = False,
 ) -> None:
     """Measure speed and accuracy beside the peers, on one core."""
-    from sightmark.bench import conditions, confidence, recognition, search, tracking
+    from sightmark.bench import (
+        conditions,
+        confidence,
+        orientation,
+        particulars,
+        recognition,
+        recordings,
+        search,
+        tracking,
+    )
     from sightmark.threads import use_one_thread
 
     runners = {
@@ -48,7 +60,10 @@ def bench(
         Suite.CONFIDENCE: confidence.run,
         Suite.SEARCH: search.run,
         Suite.TRACKING: tracking.simulated,
+        Suite.PARTICULARS: particulars.run,
         Suite.CLIPS: tracking.recorded,
+        Suite.RECORDINGS: recordings.run,
+        Suite.ORIENTATION: orientation.run,
     }
     if data is None and (lacking := _NEED_DATA.intersection(suites or ())):
         raise typer.BadParameter(f"{', '.join(suite.value for suite in lacking)} needs --data")

@@ -14,7 +14,7 @@ from sightmark.cli import output
 from sightmark.cli.arguments import TARGET_HELP
 
 if TYPE_CHECKING:
-    from sightmark_edge.results import FrameResult
+    from sightmark_edge.results import FrameResult, ImuStatus
     from sightmark_edge.source import Source
 
 DEFAULT_REPLY_DELAY_MS = 100.0
@@ -32,6 +32,9 @@ def track(
     video: Annotated[Path | None, typer.Option(help="Write the labelled video here.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --jsonl -.")] = False,
     no_imu: Annotated[bool, typer.Option("--no-imu", help="Ignore the source's IMU.")] = False,
+    no_smoothing: Annotated[
+        bool, typer.Option("--no-smoothing", help="Give corners as measured.")
+    ] = False,
     reply_delay_ms: Annotated[
         float,
         typer.Option(min=0, max=600_000, help="For a recording: how late each reply arrives."),
@@ -46,7 +49,9 @@ def track(
     if len(set(files)) < len(files):
         raise typer.BadParameter("the source, --jsonl and --video must be different files")
     lines = Path("-") if as_json else jsonl
-    track_source(open_source(source), server, lines, video, not no_imu, reply_delay_ms)
+    track_source(
+        open_source(source), server, lines, video, not no_imu, reply_delay_ms, not no_smoothing
+    )
 
 
 def track_source(
@@ -56,6 +61,7 @@ def track_source(
     video: Path | None = None,
     use_imu: bool = True,
     reply_delay_ms: float = DEFAULT_REPLY_DELAY_MS,
+    smoothing: bool = True,
 ) -> None:
     from sightmark.session import Session
     from sightmark.threads import use_one_thread
@@ -73,7 +79,9 @@ def track_source(
             stack.callback(writer.close)
         delay_ms = None if source.is_live else reply_delay_ms
         session = stack.enter_context(
-            Session(target, calibration=source.calibration, reply_delay_ms=delay_ms)
+            Session(
+                target, calibration=source.calibration, reply_delay_ms=delay_ms, smoothing=smoothing
+            )
         )
         lines = None
         if jsonl is not None:
@@ -98,9 +106,13 @@ class _Summary:
         self._seen: Counter[str] = Counter()
         self._recent_ms: deque[float] = deque(maxlen=10_000)
         self._problem: str | None = None
+        self._imu_states: Counter[str] = Counter()
+        self._imu: ImuStatus | None = None
 
     def add(self, result: "FrameResult") -> None:
         self._frames += 1
+        self._imu = result.imu
+        self._imu_states[result.imu.state] += 1
         self._recent_ms.append(result.track_ms)
         self._seen.update({found.title for found in result.objects if found.state != "offscreen"})
         if result.server_problem != self._problem:
@@ -114,3 +126,11 @@ class _Summary:
             output.note(f"  {title}: {output.counted(frames, 'frame')}")
         if not self._seen:
             output.note("  Nothing from the catalogue was seen.")
+        if self._imu is not None and self._imu.state != "none":
+            states = ", ".join(
+                f"{state} {count:,}" for state, count in self._imu_states.most_common()
+            )
+            epoch = ", on another epoch" if self._imu.is_on_other_epoch else ""
+            origin = "checked against vision" if self._imu.is_calibrated else "assumed"
+            offset = f"{self._imu.offset_ns / 1e6:.1f} ms{epoch}"
+            output.note(f"IMU frames: {states}. Clock offset {offset}, {origin}.")

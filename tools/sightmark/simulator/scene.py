@@ -3,7 +3,7 @@
 World axes are those of a camera that faces the wall squarely. Lengths are in metres.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -48,6 +48,20 @@ def gallery(posters: Mapping[str, Array], seed: int) -> Scene:
         for place, (name, picture) in enumerate(posters.items())
     )
     return Scene(wall(seed), panels)
+
+
+def stepped_solid(object_id: str, faces: Sequence[Array], seed: int) -> Scene:
+    """Three pictures at three depths. The last panel is the middle one, and is at the origin."""
+    centres = ((-0.2, 0.0, 0.16), (0.22, 0.0, 0.08), (0.0, 0.0, 0.0))
+    panels = tuple(
+        facing_panel(
+            None if any(centre) else object_id, pictures.resize(face, (300, 420)), centre, side
+        )
+        for face, centre, side in zip(faces, centres, (0.36, 0.34, 0.24), strict=True)
+    )
+    behind = wall(seed)
+    behind.world_from_object[2, 2] = 0.5
+    return Scene(behind, panels)
 
 
 def wall(seed: int) -> Panel:

@@ -33,6 +33,8 @@ class SequenceOptions:
     imu_hertz: float = 200.0
     gyro_bias: Vector = (0.004, -0.006, 0.003)  # rad/s
     imu_offset_ms: float = 0.0  # IMU time minus camera time
+    stamp_jitter_ms: float = 0.0  # the standard deviation of the frames' stamps
+    focal_gain: float = 1.0  # over the focal length that a tracker assumes
     cam_from_imu: Array = field(default_factory=lambda: np.eye(3))
 
 
@@ -48,7 +50,7 @@ class Sequence:
         self.scene, self.options = scene, options
         self._script = script
         self._trajectory = Trajectory(script, options.seconds, options.seed)
-        self.intrinsics = Intrinsics.usual(options.size)
+        self.intrinsics = Intrinsics.usual(options.size, options.focal_gain)
         self._camera = Camera(
             scene, self._trajectory, options.size, self.intrinsics.matrix(),
             options.exposure_ms / 1000, options.readout_ms / 1000,
@@ -70,7 +72,20 @@ class Sequence:
         )
 
     def t_ns(self, number: int) -> int:
-        return _START_NS + round(number * SECOND / self.options.frames_per_second)
+        options = self.options
+        jitter_ms = np.random.default_rng([options.seed, 6, number]).normal(
+            0, options.stamp_jitter_ms
+        )
+        return _START_NS + round(
+            number * SECOND / options.frames_per_second + jitter_ms * MILLISECOND
+        )
+
+    def pose(self, number: float) -> tuple[Array, Array]:
+        """`world_from_cam`, as a rotation and the camera's position."""
+        rotations, positions = self._trajectory.poses(
+            np.array([number / self.options.frames_per_second])
+        )
+        return rotations[0], positions[0]
 
     def frame(self, number: int) -> Frame:
         t_s = number / self.options.frames_per_second
@@ -87,6 +102,8 @@ class Sequence:
 
     def imu_samples(self) -> Iterator[ImuSample]:
         options = self.options
+        if not options.imu_hertz:
+            return
         times_s = np.arange(-0.1, options.seconds, 1 / options.imu_hertz)
         rates, forces = (axes @ options.cam_from_imu for axes in self._trajectory.inertial(times_s))
         random = np.random.default_rng([options.seed, 5])
