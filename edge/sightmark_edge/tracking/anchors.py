@@ -26,12 +26,34 @@ class Anchors:
     def __init__(self, is_solid: bool) -> None:
         self._is_solid = is_solid
         self._trusted: list[Anchor] = []
+        self._template: Anchor | None = None
         self._own: Anchor | None = None
 
     def recognised_in(self, moment: Moment, place: Array, template: Anchor | None) -> None:
         keyframe = Anchor.from_frame(moment.picture, place, _KEYFRAME_SIDE, self._is_solid)
         self._trusted = [anchor for anchor in (template, keyframe) if anchor is not None]
-        self._own = None
+        self._template, self._own = template, None
+
+    @property
+    def is_on_template(self) -> bool:
+        return self._template is not None and self._trusted[0] is self._template
+
+    def back_to_template(self, now: Moment, place: Array) -> Alignment | None:
+        """A keyframe is only as exact as the server's outline, so the template is tried again."""
+        if self._template is None or self.is_on_template:
+            return None
+        closer = self._template.search(now.picture, place)
+        for coarser in (_BLURRED, 0):
+            found = (
+                None
+                if closer is None
+                else _sound(self._template.refine(now.picture, closer, coarser))
+            )
+            closer = None if found is None else found.frame_from_object
+        if found is None or found.share < GOOD_SHARE:
+            return None
+        self._trusted.reverse()
+        return found
 
     def renew(self, now: Moment, found: Alignment) -> None:
         """Take a keyframe of just the parts that still match, so that no cover gets into it."""

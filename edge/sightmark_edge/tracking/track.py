@@ -24,6 +24,7 @@ _IN_VIEW, _CHECKABLE = 0.02, 0.3  # shares of the object inside the frame
 _RENEW_EVERY_NS = 200 * MILLISECOND
 _HEALTHY = 0.75
 _MIN_RENEWED_SHARE = 0.4
+_MAX_TEMPLATE_WAIT = 128
 _SUDDEN_FALL = 0.8
 _WATCHDOG_FRAMES = 3
 _WATCHDOG_SLIP = 0.15  # of the object's size
@@ -50,6 +51,7 @@ class Track:
         self._unconfirmed_in_view_ns = 0
         self._by_gyro: Array | None = None  # carried by the gyro alone since the last confirmation
         self._contradictions = 0
+        self._template_due, self._template_wait = 0, 1  # in frames
         self.about = about
         self._anchors.recognised_in(seen_in, place, template)
 
@@ -61,6 +63,10 @@ class Track:
     def is_trusted(self) -> bool:
         """Whether its outline is to be kept over a reply's. A solid's box has no exact place."""
         return self.mode is Mode.DIRECT or (self.is_seen and self.about.kind == "solid")
+
+    @property
+    def is_on_template(self) -> bool:
+        return self._anchors.is_on_template and self._share >= GOOD_SHARE
 
     @property
     def needs_server(self) -> bool:
@@ -81,10 +87,7 @@ class Track:
 
         Each new keyframe inherits the tracker's error, so one that still works is kept.
         """
-        if (
-            self._share < _HEALTHY
-            or about.template_key != self.about.template_key
-        ):
+        if self._share < _HEALTHY or about.template_key != self.about.template_key:
             self._anchors.recognised_in(seen_in, place, template)
         self.about = about
 
@@ -99,32 +102,16 @@ class Track:
     ) -> Array:
         """Move to `now`. Returns the prediction; `nudge` corrects it by what others found."""
         span_ns = now.elapsed_ns - previous.elapsed_ns
-        before, was_seen, was_direct = (
-            self.frame_from_object,
-            self.is_seen,
-            self.mode is Mode.DIRECT,
-        )
+        before, was_seen, mode_before = self.frame_from_object, self.is_seen, self.mode
         predicted = self.motion.predict(before, turned, span_ns)
-        guess = predicted if nudge is None else nudge @ predicted
-
-        found = (
-            self._anchors.direct(now, guess, patient=self._share < GOOD_SHARE)
-            if was_direct
-            else None
-        )
-        if found is None and was_seen:
-            found = self._anchors.coarse_to_fine(now, predicted)
-        if found is not None and found.share < _SUDDEN_FALL * self._share:
-            # Text and stripes can hold part of the patches one line off.
-            wider = self._anchors.search(now, predicted)
-            found = wider if wider is not None and wider.share > found.share else found
+        found = self._align(now, predicted, nudge) if was_seen else None
         if found is not None:
             self._confirm(found, now)
         else:
             self._recover(previous, now, predicted, turned)
 
         if was_seen and self.is_seen:
-            is_certain = was_direct and self.mode is Mode.DIRECT
+            is_certain = mode_before is self.mode is Mode.DIRECT
             self.motion.observe(before, self.frame_from_object, turned, span_ns, is_certain)
         else:
             self.motion.forget_drift()
@@ -139,6 +126,26 @@ class Track:
             is_due = self.mode is Mode.INERTIAL and self._unconfirmed_in_view_ns > _GYRO_GRACE_NS
         if is_due and (found := self._anchors.relocate(now, taken)) is not None:
             self._confirm(found, now)
+
+    def _align(self, now: Moment, predicted: Array, nudge: Array | None) -> Alignment | None:
+        found = None
+        if self.mode is Mode.DIRECT:
+            guess = predicted if nudge is None else nudge @ predicted
+            found = self._anchors.direct(now, guess, patient=self._share < GOOD_SHARE)
+        found = found or self._anchors.coarse_to_fine(now, predicted)
+        if found is None:
+            return None
+        if found.share < _SUDDEN_FALL * self._share:
+            # Text and stripes can hold part of the patches one line off.
+            wider = self._anchors.search(now, predicted)
+            found = wider if wider is not None and wider.share > found.share else found
+        if now.number >= self._template_due:
+            found = self._anchors.back_to_template(now, found.frame_from_object) or found
+            # An object that never suits its template is tried on it less and less often.
+            wait = 1 if self._anchors.is_on_template else 2 * self._template_wait
+            self._template_wait = min(wait, _MAX_TEMPLATE_WAIT)
+            self._template_due = now.number + self._template_wait
+        return found
 
     def _recover(self, previous: Moment, now: Moment, guess: Array, turned: Array | None) -> None:
         """The prediction was not close enough, or the object is blurred, covered or gone."""
@@ -201,7 +208,10 @@ class Track:
         self.mode, self._share = Mode.DIRECT, found.share
         self._confirmed_ns = now.elapsed_ns
         self._unconfirmed_in_view_ns = self._contradictions = 0
-        if _MIN_RENEWED_SHARE <= found.share < GOOD_SHARE and now.elapsed_ns - self._renewed_ns > _RENEW_EVERY_NS:
+        if (
+            _MIN_RENEWED_SHARE <= found.share < GOOD_SHARE
+            and now.elapsed_ns - self._renewed_ns > _RENEW_EVERY_NS
+        ):
             self._anchors.renew(now, found)
             self._renewed_ns = now.elapsed_ns
 

@@ -143,7 +143,8 @@ class Tracks:
         )
         if same is not None:
             unclaimed.discard(same)
-            if fresh.is_seen or not others[same].is_seen:
+            old = others[same]
+            if not old.is_on_template and (fresh.is_seen or not old.is_seen):
                 self._tracks[same] = fresh
         elif len(self._tracks) < _MAX_TRACKS:
             self._last_number += 1
@@ -195,7 +196,9 @@ def _agree(track: Track, tracked: Array, about: RecognizedObject, recognised: Ar
     if track.about.id != about.id:
         return False
     old, new = geometry.outline(tracked), geometry.outline(recognised)
-    if "solid" in (about.kind, track.about.kind):  # another view of it has another box
+    # Another view of a solid has another box, and a good lock on the template is more exact than
+    # the server's fit to a blurred frame.
+    if "solid" in (about.kind, track.about.kind) or track.is_on_template:
         return geometry.overlap(old, new) > _SAME_PLACE
     return bool(np.abs(old - new).max() < 0.04 * geometry.area(old) ** 0.5)
 

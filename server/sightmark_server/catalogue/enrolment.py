@@ -47,13 +47,13 @@ class Prepared:
     entry: Entry
 
 
-def prepare(path: Path) -> Prepared:
+def prepare(path: Path, kind: Kind | None) -> Prepared:
     data = picture_files.read_file(path)
     bgr = picture_files.decode(data, colour=True).pixels
     grey = pictures.grey_copy(bgr)
     if min(grey.shape) < _MIN_SIDE:
         raise PictureError(f"too small or too narrow to recognise (under {_MIN_SIDE} pixels)")
-    entry = Entry.from_picture(bgr)
+    entry = Entry.from_picture(bgr, kind == "solid")
     if len(entry.words) < _MIN_FEATURES:
         raise PictureError("too plain to recognise: it has almost no detail")
     size = pictures.size_within(geometry.size_of(grey), _TEMPLATE_PIXELS)

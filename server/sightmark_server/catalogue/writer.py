@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from sightmark_protocol.errors import CatalogueError, PictureError
+from sightmark_protocol.messages import Kind
 from sightmark_server import durable
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.enrolment import AddOptions, Prepared, clean_text, prepare
@@ -34,7 +35,9 @@ class Writer:
 
     def add(self, paths: Iterable[Path], options: AddOptions) -> Iterator[AddResult]:
         """Enrol picture files. A result is yielded once its picture is on disk."""
-        for batch in _prepared_batches(paths):
+        with self._database.reading():
+            known = self._database.value("SELECT kind FROM objects WHERE id = ?", options.object_id)
+        for batch in _prepared_batches((path, options.kind or known) for path in paths):
             with self._changing():
                 entries: dict[int, Entry] = {}
                 results = [self._insert(*item, options, entries) for item in batch]
@@ -144,9 +147,11 @@ class Writer:
         database = self._database
         self._manifest.clear()
         database.execute("DELETE FROM neighbours")
-        rows = database.execute("SELECT number, sha256 FROM pictures ORDER BY number").fetchall()
-        numbers = (number for number, _ in rows)
-        for batch in _prepared_batches(database.picture_path(sha256) for _, sha256 in rows):
+        rows = database.execute(
+            "SELECT number, sha256, kind FROM pictures JOIN objects ON id = object_id ORDER BY 1"
+        ).fetchall()
+        numbers = (number for number, _, _ in rows)
+        for batch in _prepared_batches((database.picture_path(sha), kind) for _, sha, kind in rows):
             entries: dict[int, Entry] = {}
             for (path, picture), number in zip(batch, numbers, strict=False):
                 if isinstance(picture, PictureError):
@@ -157,17 +162,17 @@ class Writer:
 
 
 def _prepared_batches(
-    paths: Iterable[Path],
+    files: Iterable[tuple[Path, Kind | None]],
 ) -> Iterator[list[tuple[Path, Prepared | PictureError]]]:
-    remaining = iter(paths)
+    remaining = iter(files)
     # Decoding and extraction release the GIL, and threads ask no `__main__` guard of callers.
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         while batch := list(itertools.islice(remaining, _BATCH_PICTURES)):
-            yield list(zip(batch, pool.map(_prepare_or_explain, batch), strict=True))
+            yield list(pool.map(_prepare_or_explain, *zip(*batch, strict=True)))
 
 
-def _prepare_or_explain(path: Path) -> Prepared | PictureError:
+def _prepare_or_explain(path: Path, kind: Kind | None) -> tuple[Path, Prepared | PictureError]:
     try:
-        return prepare(path)
+        return path, prepare(path, kind)
     except PictureError as error:
-        return error
+        return path, error

@@ -12,6 +12,9 @@ from sightmark_server.features.extractor import Extractor, Selection
 # Stored in the catalogue. When it differs, the index is rebuilt from the stored pictures.
 INDEX_VERSION = f"layout 1, extractor {extractor.VERSION}, codebook {codebook.VERSION}"
 
+# A building is seen from new angles and in new light, so fewer of its features match.
+_SOLID = Selection(count=2200, favour_large=1.2)
+
 # A keypoint takes 32 bits: x and y as shares of the picture, the log of sigma, and the angle.
 _STEPS = np.array([1024, 1024, 64, 64])
 _SHIFTS = np.array([22, 12, 6, 0], np.uint32)
@@ -28,9 +31,9 @@ class Entry:
     colours: Array  # uint8, one row
 
     @classmethod
-    def from_picture(cls, bgr: Array) -> "Entry":
+    def from_picture(cls, bgr: Array, is_solid: bool = False) -> "Entry":
         grey = pictures.grey_copy(bgr)
-        features = Extractor(grey).take(Selection())
+        features = Extractor(grey).take(_SOLID if is_solid else Selection())
         book = codebook.shipped()
         vectors = book.project(features.descriptors)
         words = book.words(vectors, visits=1)

@@ -15,6 +15,7 @@ from sightmark_server.recognition import decision, lookalikes, verification
 from sightmark_server.recognition.lookalikes import Outcome
 from sightmark_server.recognition.verification import Evidence
 
+_NEAR_MISS_CELLS = 4
 _SURE = 0.998  # a second match could not make the outline or the answer better
 _MAX_FAILED_SECOND_MATCHES = 2
 _SAME_PLACE = 0.6
@@ -75,6 +76,15 @@ class Findings:
         if not sighting.is_accepted and evidence.view.kind != "flat":
             sighting = self._judge(sighting.evidence, other_views)
         return sighting
+
+    @property
+    def has_near_miss(self) -> bool:
+        """Whether something fitted over a fair part of its surface, yet not well enough."""
+        return any(
+            old.evidence.surface.matched >= _NEAR_MISS_CELLS
+            and not self.has_dismissed(old.evidence.view)
+            for old in self.doubted
+        )
 
     def unexplained(self, places: Array) -> Array:
         free = np.ones(len(places), bool)

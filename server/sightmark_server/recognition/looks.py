@@ -11,9 +11,9 @@ from sightmark_protocol.pictures import Pyramid
 from sightmark_server.features import codebook
 from sightmark_server.features.extractor import WORKING_PIXELS, Extractor, Features, Selection
 
-FIRST = Selection()
+FIRST = Selection(count=800)
 # For small objects and dim ones: fine blobs, judged against the contrast around them.
-FINER = Selection(count=1200, favour_large=0.2, favour_faint=2.0, neighbourhood=14)
+FINER = Selection(count=1300, favour_large=0.2, favour_faint=2.0, neighbourhood=14)
 _TILTED = Selection(count=400, favour_large=1.0)
 _TILT = 2.0  # what 60 degrees does to a width
 

@@ -63,9 +63,9 @@ class _Cascade:
             features = extractor.take(looks.FINER, self.findings.unexplained(extractor.places()))
             finer = Look.of(features, np.eye(3))
             votes, look = votes.joined(self._vote(finer), len(look.vectors)), look.joined(finer)
-            self._search(Shortlist(catalogue, look, votes), length=16, doubtful=2)
+            self._search(Shortlist(catalogue, look, votes), length=20, doubtful=3)
 
-        for look in () if found else looks.tilted(self._query):
+        for look in looks.tilted(self._query) if not found and self.findings.has_near_miss else ():
             self._search(Shortlist(catalogue, look, self._vote(look)), length=2, doubtful=1)
 
     def _vote(self, look: Look) -> Votes:

@@ -40,6 +40,7 @@ def run(folder: Path | None) -> Iterator[Table]:
                 methods = {OURS: _through(client), **_peers(collection)}
                 answers = _ask(methods, collection, catalogue)
                 for object_id, reference in collection.references.items():
+                    catalogue.remove(object_id)
                     catalogue.add(reference, object_id=object_id, kind=data.kind_of(object_id))
                 stated = _ask({OURS: methods[OURS]}, collection, catalogue, keep_kinds=True)
                 answers[f"{OURS}, kinds stated"] = stated[OURS]
