@@ -107,9 +107,13 @@ class Core:
     def _calibrate(self, previous: Moment, now: Moment, before: dict[int, Array]) -> None:
         after = self._tracks.places(flat_only=True)
         number = next((number for number in after if number in before), None)
-        if number is not None:
+        if number is not None and self._imu.wants_object_motion:
             turn = apparent_turn.of_object(before[number], after[number], now.lens)
-        elif self._imu.wants_scene_motion and (found := apparent_turn.of_scene(previous, now)):
+        elif (
+            number is None
+            and self._imu.wants_scene_motion
+            and (found := apparent_turn.of_scene(previous, now))
+        ):
             turn = found
         else:
             return

@@ -15,7 +15,7 @@ _MIN_PATCHES = 6
 _MIN_FIT = 0.6  # the share of a patch's variance that the anchor has to explain
 _HOPELESS_FIT = 0.22  # as a mean over the patches; unrelated pictures get about this
 _MAX_STEPS = 6
-_CONVERGED_SHIFT = 0.25  # samples; the error left after such a step is far smaller
+_CONVERGED_SHIFT = 0.45  # samples; the error left after such a step is far smaller
 _DAMPING = 0.0005 * np.eye(8)  # holds the prediction where the patches say little
 # Perspective terms would bend a solid's box to fit two of its faces at once.
 _SOLID_DAMPING = np.diag([0.0005] * 6 + [1.0] * 2)

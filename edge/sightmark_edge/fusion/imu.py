@@ -21,6 +21,7 @@ _MAX_RATE = 70.0  # rad/s; past the range of any gyro
 _FIRST_FIT_FRAMES = 8
 _REFIT_FRAMES = 45
 _SPELL_FRAMES, _SPELL_EVERY_FRAMES = 120, 1200
+_CHECK_FRAMES, _CHECK_EVERY_FRAMES = 90, 300
 _TROUBLE_LINGERS_NS = SECOND // 2
 
 
@@ -63,6 +64,11 @@ class Imu:
         own = self._last_orientation
         world_from_imu = own.world_from_imu_wxyz if own else self._filter.world_from_imu
         return world_from_imu and quaternions.product(world_from_imu, self._imu_from_cam)
+
+    @property
+    def wants_object_motion(self) -> bool:
+        """Clocks drift slowly, so once calibrated it is enough to check in spells."""
+        return not self.status.is_calibrated or self._frames % _CHECK_EVERY_FRAMES < _CHECK_FRAMES
 
     @property
     def wants_scene_motion(self) -> bool:

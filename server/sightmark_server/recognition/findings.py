@@ -20,6 +20,7 @@ _SURE = 0.998  # a second match could not make the outline or the answer better
 _MAX_FAILED_SECOND_MATCHES = 2
 _SAME_PLACE = 0.6
 _APART = 0.1
+_WHOLE = 0.6
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Findings:
     def has_dismissed(self, view: View) -> bool:
         """Whether a view matched richly in one small part only, which more features cannot mend."""
         return any(
-            old.evidence.view is view
+            old.evidence.view.picture == view.picture
             and len(old.evidence.features) >= 25
             and old.evidence.surface.share < 0.15
             and old.evidence.surface.is_crisp
@@ -104,13 +105,10 @@ class Findings:
 
     def repeats(self, evidence: Evidence) -> bool:
         """Whether this is an object already found, rather than another copy of it."""
-        outline = geometry.outline(evidence.query_from_object)
-        # Part of a facade fits the next row of windows too, but only a copy fits as a whole.
-        allowed = _SAME_PLACE if evidence.surface.share > 0.6 else _APART
         return any(
-            old.object_id == evidence.view.object_id
-            and (old.kind == "solid" or geometry.overlap(old.outline, outline) > allowed)
+            not _is_another_copy(old, evidence)
             for old in self.located
+            if old.object_id == evidence.view.object_id
         )
 
     def settle(self, sighting: Sighting, rivals: Iterable[Evidence]) -> Sighting:
@@ -166,6 +164,16 @@ class Findings:
         failed = self._failed_twice
         has_turn = len(failed) < _MAX_FAILED_SECOND_MATCHES and evidence.view.picture not in failed
         return is_promising and has_turn
+
+
+def _is_another_copy(old: Sighting, new: Evidence) -> bool:
+    if old.kind == "solid":
+        return False
+    overlap = geometry.overlap(old.outline, geometry.outline(new.query_from_object))
+    if new.view.picture != old.evidence.view.picture:  # it may be another side of the same thing
+        return overlap == 0 and min(new.surface.share, old.evidence.surface.share) > _WHOLE
+    # Part of a facade fits the next row of windows too, but only a copy fits as a whole.
+    return overlap < (_SAME_PLACE if new.surface.share > _WHOLE else _APART)
 
 
 def _share_features(first: Evidence, second: Evidence) -> bool:

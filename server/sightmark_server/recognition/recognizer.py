@@ -20,6 +20,7 @@ from sightmark_server.recognition.verification import Evidence
 
 MAX_OBJECTS = 32
 _VISITS = 12
+_RIVAL_VISITS = 4
 _ENOUGH_EXPLAINED = 0.3  # of the first features; with less, small objects may be hiding
 _VOTING_VIEWS = 5
 _MAX_HELPINGS = 3
@@ -68,8 +69,8 @@ class _Cascade:
         for look in looks.tilted(self._query) if not found and self.findings.has_near_miss else ():
             self._search(Shortlist(catalogue, look, self._vote(look)), length=2, doubtful=1)
 
-    def _vote(self, look: Look) -> Votes:
-        return self._catalogue.index.vote(codebook.shipped().words(look.vectors, _VISITS))
+    def _vote(self, look: Look, visits: int = _VISITS) -> Votes:
+        return self._catalogue.index.vote(codebook.shipped().words(look.vectors, visits))
 
     def _search(self, shortlist: Shortlist, length: int, doubtful: int) -> Array:
         """Take objects out of a look until none is left. Returns which features stay free."""
@@ -100,10 +101,21 @@ class _Cascade:
             return None
         if findings.repeats(sighting.evidence):
             return None
-        claimed = free & geometry.inside(sighting.outline, look.places())
-        return findings.settle(
-            sighting, self._matches(look, claimed, shortlist.rivals(claimed, view))
-        )
+        return findings.settle(sighting, self._rivals(shortlist, free, sighting))
+
+    def _rivals(self, shortlist: Shortlist, free: Array, winner: Sighting) -> Iterator[Evidence]:
+        """Other objects that the winner's part of the query is like, or the winner itself is."""
+        own = winner.evidence.as_look()
+        claimed = free & geometry.inside(winner.outline, shortlist.look.places())
+        alike = Shortlist(self._catalogue, own, self._vote(own, _RIVAL_VISITS))
+        matched: set[int] = set()
+        for source, allowed in ((alike, np.ones(len(own.vectors), bool)), (shortlist, claimed)):
+            views = source.rivals(allowed, winner.evidence.view)
+            fresh = (view for view in views if view.picture not in matched)
+            for evidence in self._matches(source.look, allowed, fresh):
+                if evidence.surface.share > 0.8 * winner.evidence.surface.share:
+                    matched.add(evidence.view.picture)
+                yield evidence
 
     def _matches(self, look: Look, allowed: Array, views: Iterable[View]) -> Iterator[Evidence]:
         rows = np.flatnonzero(allowed)

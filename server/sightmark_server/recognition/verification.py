@@ -23,7 +23,10 @@ _RECTIFIED = Selection(count=1000)
 _REACH = 0.05  # of the view's size: room for the parallax of a solid
 _SPREAD_GRID = 10
 _SPOT_PIXELS = 12
-_OTHER_VIEW_VOTE = 0.5
+_OTHER_VIEW_VOTE = 0.6
+# Rows of windows give any view of any building a few weak matches, which must not add up.
+_OTHER_VIEW_STRICTNESS = 0.17
+_CHANCE_SPREAD = 1.5
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,16 @@ class Evidence:
     features: Array  # the view's features that were matched
     places: Array  # where the query shows them
     ratios: Array
+
+    def as_look(self) -> Look:
+        """The view's matched features, standing in for the query's. They are cleaner and, after a
+        second match, more."""
+        view = self.view
+        object_from_view = geometry.invert(geometry.picture_from_object(view.size))
+        rows = self.features[:: len(self.features) // _MAX_WEIGHED + 1]
+        return Look(
+            view.keypoints[rows], view.vectors[rows], self.query_from_object @ object_from_view
+        )
 
     def spots(self) -> Array:
         """A number for each match's neighbourhood in the query, to compare claims on it."""
@@ -105,9 +118,10 @@ def spread(catalogue: Snapshot, best: Evidence, other_views: Iterable[Evidence])
         rows = rows[:: len(rows) // _MAX_WEIGHED + 1]
         view, features = evidence.view, evidence.features[rows]
         cells = (view.keypoints[features, :2] / view.size * _SPREAD_GRID).astype(int)
-        worth = _worth(catalogue, view, features, evidence.ratios[rows])
+        ratios = evidence.ratios[rows] + (evidence is not best) * _OTHER_VIEW_STRICTNESS
+        worth = _worth(catalogue, view, features, ratios)
         filled = np.minimum(np.bincount(cells @ [1, _SPREAD_GRID], worth), 1).sum()
-        total += filled if evidence is best else _OTHER_VIEW_VOTE * filled
+        total += filled if evidence is best else _OTHER_VIEW_VOTE * max(filled - _CHANCE_SPREAD, 0)
         claimed = np.append(claimed, spots)
     return float(total)
 
