@@ -26,14 +26,17 @@ def draw_overlay(frame: Array, objects: Iterable[TrackedObject]) -> Array:
     """A BGR copy of a frame with the objects marked."""
     canvas = pictures.colour_copy(frame)
     unit = max(canvas.shape[:2]) / 640  # keeps the look at any resolution
-    taken: list[Array] = []
+    titles = []
     for tracked in objects:
         colour = _COLOURS[tracked.state]
         if tracked.state == "offscreen" or tracked.corners is None:
             place = _draw_arrow(canvas, tracked, colour, unit)
         else:
             place = _draw_outline(canvas, np.array(tracked.corners), colour, unit)
-        _draw_title(canvas, tracked.title, place, colour, unit, taken)
+        titles.append((tracked.title, place, colour))
+    taken: list[Array] = []
+    for title, place, colour in titles:  # last, so that no outline crosses them
+        _draw_title(canvas, title, place, colour, unit, taken)
     return canvas
 
 

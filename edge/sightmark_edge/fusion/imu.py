@@ -18,6 +18,7 @@ from sightmark_protocol.geometry import Array
 
 _OTHER_EPOCH_NS = 2 * SECOND  # samples this far from the frames are on another clock
 _MAX_RATE = 70.0  # rad/s; past the range of any gyro
+_MAX_READING = 1e9
 _FIRST_FIT_FRAMES = 8
 _REFIT_FRAMES = 45
 _SPELL_FRAMES, _SPELL_EVERY_FRAMES = 120, 1200
@@ -80,10 +81,9 @@ class Imu:
         times = self._log.times
         if times and times[-1] - sample.t_ns > _OTHER_EPOCH_NS:  # its clock was set back
             self._log, self._previous, times = GyroLog(), None, []
-        others = sum(sample.acceleration or ()) + sum(sample.magnetic or ())
-        if not math.hypot(*sample.gyro) + 0 * others < _MAX_RATE or (
-            times and sample.t_ns <= times[-1]
-        ):
+        others = math.hypot(*(sample.acceleration or ()), *(sample.magnetic or ()))
+        is_possible = math.hypot(*sample.gyro) < _MAX_RATE and others < _MAX_READING
+        if not is_possible or (times and sample.t_ns <= times[-1]):
             self._rejected += 1
             return
         self._accepted += 1
@@ -137,12 +137,11 @@ class Imu:
             self._imu_from_cam = quaternions.from_matrix(self.cam_from_imu.T)
         if self._given.intrinsics is None and found.explained > 0.6:
             self.focal_gain = found.focal_gain
+        keeps_offset = self._given.imu_offset_ns is not None and not self.status.is_on_other_epoch
         self.status = replace(
             self.status,
             is_calibrated=True,
-            offset_ns=found.offset_ns
-            if self._given.imu_offset_ns is None or self.status.is_on_other_epoch
-            else self.status.offset_ns,
+            offset_ns=self.status.offset_ns if keeps_offset else found.offset_ns,
             cam_from_imu=tuple(map(tuple, self.cam_from_imu.round(4).tolist())),
             gyro_bias=self._bias(),
             focal_gain=self.focal_gain,
@@ -184,11 +183,9 @@ class Imu:
     def _align_epoch(self, t_ns: int) -> None:
         """Fresh samples that are nowhere near the frame are taken to be from about now."""
         times, imu_ns = self._log.times, t_ns + self.status.offset_ns
-        if (
-            self._accepted
-            and abs(times[-1] - imu_ns) > _OTHER_EPOCH_NS
-            and not self._log.at(imu_ns)
-        ):
+        if not self._accepted or self._log.at(imu_ns) is not None:
+            return
+        if min(abs(times[0] - imu_ns), abs(times[-1] - imu_ns)) > _OTHER_EPOCH_NS:
             self.status = replace(
                 self.status, offset_ns=times[-1] - t_ns, is_on_other_epoch=True, is_calibrated=False
             )

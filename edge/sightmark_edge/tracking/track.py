@@ -19,6 +19,7 @@ _MAX_UNCONFIRMED_NS = 400 * MILLISECOND  # past this, a label in view may be on 
 _MEMORY_NS = 20 * SECOND
 _EAGER_NS = 3 * SECOND  # after which a lost object is looked for only every so many frames
 _LAZY_EVERY = 8
+_SEARCH_EVERY = 4  # frames, for a sliver or for the place where a lost object should be
 _GYRO_GRACE_NS = 100 * MILLISECOND
 _IN_VIEW, _CHECKABLE = 0.02, 0.3  # shares of the object inside the frame
 _RENEW_EVERY_NS = 200 * MILLISECOND
@@ -157,21 +158,21 @@ class Track:
         if self._by_gyro is not None:
             self._by_gyro = None if turned is None else turned @ self._by_gyro
 
-        shown = _share_in_view(guess, now)
-        if shown >= _CHECKABLE:
-            self._unconfirmed_in_view_ns += now.elapsed_ns - previous.elapsed_ns
+        shown, span_ns = _share_in_view(guess, now), now.elapsed_ns - previous.elapsed_ns
+        # A sliver at the edge may be too small to confirm, which does not show that it is gone.
+        is_checkable = shown >= _CHECKABLE or (self.is_seen and turned is None)
+        self._unconfirmed_in_view_ns += span_ns if is_checkable else 0
         is_fresh = self._unconfirmed_in_view_ns <= _MAX_UNCONFIRMED_NS
-        is_worth_looking = shown >= _CHECKABLE or (
-            self.is_seen and turned is None and shown > _IN_VIEW
-        )
+
         found = followed = None
-        if is_worth_looking and (is_fresh or now.number % 4 == 1):
+        is_due = now.number % _SEARCH_EVERY == 1
+        if shown > _IN_VIEW and ((is_checkable and is_fresh) or is_due):
             found = self._anchors.search(now, guess)
         if found is None and self.is_seen and (own := self._anchors.by_own_keyframe(now, guess)):
             self._confirm(own, now)
             self._share = min(own.share, _MIN_RENEWED_SHARE)  # so that the server is asked
             return
-        if found is None and is_worth_looking and is_fresh and self.is_seen:
+        if found is None and self.is_seen and is_checkable and is_fresh:
             followed = anchors.incremental(previous, now, before, guess)
             if followed is not None:
                 found = self._anchors.direct(now, followed)
@@ -181,17 +182,18 @@ class Track:
             self._confirm(found, now)
         elif followed is not None and not self._is_contradicted(followed):
             self.frame_from_object, self.mode = followed, Mode.INCREMENTAL
-            self._unconfirmed_in_view_ns += (shown < _CHECKABLE) * (
-                now.elapsed_ns - previous.elapsed_ns
-            )
         elif turned is None:
             self.mode = Mode.LOST
         else:
             self.frame_from_object = turned @ before if self._by_gyro is None else self._by_gyro
             if self.mode is not Mode.LOST:
-                self.mode = (
-                    Mode.OFFSCREEN if shown < _IN_VIEW else Mode.INERTIAL if is_fresh else Mode.LOST
-                )
+                self.mode = self._coasting_mode(now, shown, is_fresh)
+
+    def _coasting_mode(self, now: Moment, shown: float, is_fresh: bool) -> Mode:
+        if shown >= _CHECKABLE:
+            return Mode.INERTIAL if is_fresh else Mode.LOST
+        is_recent = now.elapsed_ns - self._confirmed_ns <= _MAX_UNCONFIRMED_NS
+        return Mode.INERTIAL if shown > _IN_VIEW and is_recent else Mode.OFFSCREEN
 
     def _is_contradicted(self, followed: Array) -> bool:
         """The watchdog: frame-to-frame tracking may have gone off with something in front."""

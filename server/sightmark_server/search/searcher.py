@@ -18,7 +18,7 @@ from sightmark_server.search.graph import Graph
 from sightmark_server.search.neighbourhood import Neighbourhood
 from sightmark_server.search.similarity import Effort, Similar, similar
 
-_QUERY_EFFORT = Effort(listed=400, checked=40, matched=0)
+_QUERY_EFFORT = Effort(listed=400, checked=24, matched=0)
 _LINKS_PER_COMMIT = 50
 _OUTSIDER_SCORE = 0.1  # the most for a picture outside the neighbourhood
 

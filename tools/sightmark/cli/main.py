@@ -58,6 +58,9 @@ def run() -> None:
     except SightmarkError as error:
         output.complain(error)
         sys.exit(1)
+    except ModuleNotFoundError as error:
+        output.complain(f"this needs the module {error.name}; run `pip install .` in a checkout")
+        sys.exit(1)
     except OSError as error:
         output.complain(f"{error.filename}: {error.strerror}" if error.filename else error)
         sys.exit(1)
