@@ -121,6 +121,8 @@ def test_demo_writes_a_video_under_the_current_folder(tmp_path):
         ("track {clip} --server {absent}", "no server answers"),
         ("track {clip} --server {full} --video no/out.mp4", "there is no folder"),
         ("track {clip} --server {full} --jsonl no/out.jsonl", "No such file"),
+        ("track {clip} --server {full} --video o\udce9.mp4", "not UTF-8"),
+        ("recognize notes.txt catalogue", "the catalogue's folder comes first"),
         ("remove catalogue ghost", "no object with the id 'ghost'"),
         ("serve nowhere", "no catalogue at nowhere"),
     ],

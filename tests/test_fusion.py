@@ -208,3 +208,10 @@ def test_a_given_rolling_shutter_straightens_the_pose(endpoint, astronaut):
         return degrees_apart(quaternions.to_matrix(pose.rotation_wxyz), sequence.pose(21)[0].T)
 
     assert error(30_000_000) < 0.5 * error(0)
+
+
+@pytest.mark.parametrize("rate", [(30, -20, 25), (0, 3, 0)])
+def test_a_gyro_that_goes_wild_does_not_overrule_vision(endpoint, astronaut, rate):
+    wild = samples_only(lambda s: [dataclasses.replace(s, gyro=rate) if s.t_ns > 1.4e9 else s])
+    sequence = film(astronaut, SCRIPTS["calm"])
+    assert errors(sequence, track(sequence, endpoint, change=wild)).max() < 1

@@ -118,3 +118,20 @@ def test_tracking_loads_no_heavy_library(endpoint):
         "print(sorted({'numba', 'scipy', 'faiss', 'PIL', 'yaml', 'typer'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program, endpoint], text=True) == "[]\n"
+
+
+def test_positions_as_callers_have_them(endpoint, shot):
+    with sightmark.Session(endpoint, reply_delay_ms=0) as session:
+        session.set_position((np.float32(47.4), np.float32(8.5), np.int64(10)))
+        session.track(shot[0], 0)
+        assert session.track(shot[0], 1).objects
+        with pytest.raises(sightmark.SightmarkError, match="latitude"):
+            session.set_position((100, 0))
+    with pytest.raises(sightmark.SightmarkError, match="closed"):
+        session.track(shot[0])
+
+
+def test_calibration_in_opencvs_shapes():
+    assert sightmark.Intrinsics(500, 500, 320, 240, np.zeros((1, 5))).distortion == (0,) * 5
+    with pytest.raises(sightmark.SightmarkError, match="Intrinsics"):
+        sightmark.Calibration(np.eye(3))

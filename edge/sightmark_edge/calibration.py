@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sightmark_protocol import geometry
+from sightmark_protocol.errors import ArgumentError
 from sightmark_protocol.geometry import Array, Size
 
 _USUAL_FOCAL_LENGTH = 0.8  # of the long side: a field of view of 64 degrees
@@ -21,14 +22,16 @@ class Intrinsics:
     distortion: tuple[float, ...] = ()  # OpenCV's k1, k2, p1, p2 and, optionally, k3 to k6
 
     def __post_init__(self) -> None:
+        # OpenCV's calibration gives the coefficients as a 1 x N array.
+        object.__setattr__(self, "distortion", tuple(np.ravel(self.distortion).tolist()))
         if not (
             self.fx > 0
             and self.fy > 0
             and np.isfinite([*self.matrix().flat, *self.distortion]).all()
         ):
-            raise ValueError("intrinsics must be finite, with positive focal lengths")
+            raise ArgumentError("intrinsics must be finite, with positive focal lengths")
         if len(self.distortion) not in (0, 4, 5, 8):
-            raise ValueError("distortion needs 4, 5 or 8 coefficients")
+            raise ArgumentError("distortion needs 4, 5 or 8 coefficients")
 
     @classmethod
     def usual(cls, size: Size, focal_gain: float = 1.0) -> "Intrinsics":
@@ -56,6 +59,8 @@ class Calibration:
     readout_ns: int = 0  # of a rolling shutter, from the top row to the bottom
 
     def __post_init__(self) -> None:
+        if not isinstance(self.intrinsics, Intrinsics | None):
+            raise ArgumentError("intrinsics must be given as Intrinsics(fx, fy, cx, cy)")
         rotation = np.eye(3) if self.cam_from_imu is None else np.asarray(self.cam_from_imu)
         if rotation.shape != (3, 3) or not np.allclose(rotation @ rotation.T, np.eye(3), atol=0.02):
-            raise ValueError("cam_from_imu must be a 3 x 3 rotation matrix")
+            raise ArgumentError("cam_from_imu must be a 3 x 3 rotation matrix")

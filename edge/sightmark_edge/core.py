@@ -13,6 +13,7 @@ from sightmark_edge.events import (
     Event,
     Frame,
     ImuSample,
+    Located,
     OrientationSample,
     Quaternion,
     RequestFailed,
@@ -61,8 +62,8 @@ class Core:
                 return self._on_frame(event)
             case OrientationSample():
                 self._imu.add_orientation(event)
-            case Position():
-                self._position = event
+            case Located():
+                self._position = event.position
             case RecognizeReply() if self._latest is not None:
                 if (asked := self._requests.answered(event.request_id, self._latest)) is not None:
                     self._tracks.absorb(event.objects, asked.moments, asked.places)

@@ -35,10 +35,15 @@ class OrientationSample:
 
 
 @dataclass(frozen=True)
+class Located:
+    position: Position | None
+
+
+@dataclass(frozen=True)
 class RequestFailed:
     """A request will get no answer: it was refused, superseded, unsendable or too slow."""
 
     request_id: int
 
 
-Event = Frame | ImuSample | OrientationSample | Position | RecognizeReply | RequestFailed
+Event = Frame | ImuSample | OrientationSample | Located | RecognizeReply | RequestFailed

@@ -9,14 +9,23 @@ from typing import Self
 
 from sightmark_edge.calibration import Calibration
 from sightmark_edge.core import Core
-from sightmark_edge.events import MILLISECOND, Event, Frame, ImuSample, OrientationSample, Vector
+from sightmark_edge.events import (
+    MILLISECOND,
+    Event,
+    Frame,
+    ImuSample,
+    Located,
+    OrientationSample,
+    Vector,
+)
 from sightmark_edge.fusion import quaternions
 from sightmark_edge.link.connection import Connection
 from sightmark_edge.link.links import LiveLink, ReplayLink
 from sightmark_edge.results import FrameResult, TrackedObject
 from sightmark_protocol import pictures
+from sightmark_protocol.errors import ArgumentError
 from sightmark_protocol.geometry import Array
-from sightmark_protocol.messages import Position
+from sightmark_protocol.messages import Position, PositionLike
 
 _MAX_WAITING_SAMPLES = 200_000
 
@@ -40,6 +49,7 @@ class Session:
         self._core = Core(calibration or Calibration(), smoothing)
         self._waiting: deque[Event] = deque(maxlen=_MAX_WAITING_SAMPLES)
         self._lock = threading.Lock()
+        self._is_closed = False
         self._connection = Connection(endpoint)
         self._link: LiveLink | ReplayLink = LiveLink(self._connection)
         if reply_delay_ms is not None:
@@ -66,12 +76,12 @@ class Session:
         """Instead of `add_imu`, for a sensor that gives only an orientation."""
         values = [float(value) for value in world_from_imu_wxyz]
         if len(values) != 4 or not 0.5 < math.hypot(*values) < 2:
-            raise ValueError("an orientation must be a unit quaternion: w, x, y, z")
+            raise ArgumentError("an orientation must be a unit quaternion: w, x, y, z")
         self._waiting.append(OrientationSample(int(t_ns), quaternions.normalised(values)))
 
-    def set_position(self, position: Position) -> None:
-        """Say where the device is, from any thread. It is sent with later requests."""
-        self._waiting.append(position)
+    def set_position(self, position: PositionLike | None) -> None:
+        """Say where the device is, from any thread. None means that it is no longer known."""
+        self._waiting.append(Located(Position.of(position)))
 
     def track(self, frame: Array, t_ns: int | None = None) -> FrameResult:
         """Find the objects in a grey, BGR or BGRA frame. `t_ns` defaults to the monotonic clock."""
@@ -108,9 +118,12 @@ class Session:
 
     def close(self) -> None:
         with self._lock:
+            self._is_closed = True
             self._connection.close()
 
     def _take_waiting(self) -> None:
+        if self._is_closed:
+            raise ArgumentError("this session is closed")
         for _ in range(len(self._waiting)):
             self._core.step(self._waiting.popleft())
 
@@ -123,5 +136,5 @@ class Session:
 
 def _vector(values: Sequence[float]) -> Vector:
     if len(values) != 3:
-        raise ValueError(f"an IMU reading needs x, y and z, not {len(values)} values")
+        raise ArgumentError(f"an IMU reading needs x, y and z, not {len(values)} values")
     return float(values[0]), float(values[1]), float(values[2])

@@ -68,9 +68,11 @@ class Anchor:
         picture_from_object = geometry.invert(frame_from_picture) @ frame_from_object
         return cls(frame.warp(frame_from_picture, size), picture_from_object, is_solid, only_near)
 
-    def refine(self, frame: Pyramid, guess: Array, coarser: int = 0) -> Alignment | None:
+    def refine(
+        self, frame: Pyramid, guess: Array, coarser: int = 0, in_video: bool = False
+    ) -> Alignment | None:
         """Correct a `frame_from_object` that is a few pixels out."""
-        return self._patches(guess, coarser).refine(frame, guess)
+        return self._patches(guess, coarser).refine(frame, guess, in_video)
 
     def search(self, frame: Pyramid, guess: Array) -> Array | None:
         """A rough, unchecked correction of a `frame_from_object` that is tens of pixels out."""

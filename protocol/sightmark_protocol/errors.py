@@ -1,10 +1,12 @@
 """Errors whose text is meant for the user: one line that names the cause."""
 
-from sightmark_protocol.messages import ErrorCode, ErrorReply, RecognizeReply, Reply
-
 
 class SightmarkError(Exception):
     """The base of every expected failure."""
+
+
+class ArgumentError(SightmarkError, ValueError):
+    """A caller's value cannot be used."""
 
 
 class PictureError(SightmarkError):
@@ -30,14 +32,3 @@ class ProtocolError(SightmarkError):
         super().__init__(message)
         self.code = code
         self.request_id = request_id
-
-
-def recognition_in(reply: Reply) -> RecognizeReply:
-    """The reply to a recognition request, with an error reply raised."""
-    if isinstance(reply, RecognizeReply):
-        return reply
-    if not isinstance(reply, ErrorReply):
-        raise ProtocolError(ErrorCode.BAD_MESSAGE, "the server sent the wrong kind of reply")
-    if reply.code == ErrorCode.BAD_PICTURE:
-        raise PictureError(reply.message)
-    raise ProtocolError(reply.code, reply.message)

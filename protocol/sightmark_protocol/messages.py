@@ -1,7 +1,10 @@
 """The messages between edge and server. docs/protocol.md describes each field."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+from sightmark_protocol.errors import ArgumentError, PictureError, ProtocolError
 
 VERSION = 1
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5577"
@@ -18,10 +21,26 @@ class Position:
     accuracy_m: float | None = None
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():  # numpy's scalars cannot go on the wire
+            object.__setattr__(self, name, None if value is None else float(value))
         if not (abs(self.latitude) <= 90 and abs(self.longitude) <= 180):
-            raise ValueError("a position needs a latitude within ±90 and a longitude within ±180")
-        if self.accuracy_m is not None and not self.accuracy_m >= 0:
-            raise ValueError("a position's accuracy_m cannot be negative")
+            raise ArgumentError(
+                "a position needs a latitude within ±90 and a longitude within ±180"
+            )
+        if self.accuracy_m is not None and not 0 <= self.accuracy_m < 1e8:
+            raise ArgumentError("a position's accuracy_m must be finite, and not negative")
+
+    @classmethod
+    def of(cls, value: "PositionLike | None") -> "Position | None":
+        """From a position, or from its latitude, longitude and perhaps accuracy."""
+        if value is None or isinstance(value, Position):
+            return value
+        if len(value) not in (2, 3):
+            raise ArgumentError("a position is a latitude, a longitude and perhaps an accuracy")
+        return cls(*value)
+
+
+PositionLike = Position | Sequence[float]
 
 
 @dataclass(frozen=True)
@@ -51,7 +70,7 @@ class RecognizeRequest:
 
     def __post_init__(self) -> None:
         if not all(1e-4 <= factor <= 1e4 for factor in self.scale):
-            raise ValueError("scale must lie between 0.0001 and 10000")
+            raise ArgumentError("scale must lie between 0.0001 and 10000")
 
 
 @dataclass(frozen=True)
@@ -68,7 +87,7 @@ class RecognizedObject:
 
     def __post_init__(self) -> None:
         if not all(value is None or value > 0 for value in (self.width_m, self.aspect)):
-            raise ValueError("width_m and aspect must be positive")
+            raise ArgumentError("width_m and aspect must be positive")
 
 
 @dataclass(frozen=True)
@@ -101,3 +120,14 @@ class ErrorCode:
 Request = StatusRequest | RecognizeRequest
 Reply = StatusReply | RecognizeReply | ErrorReply
 Message = Request | Reply
+
+
+def recognition_in(reply: Reply) -> RecognizeReply:
+    """The reply to a recognition request, with an error reply raised."""
+    if isinstance(reply, RecognizeReply):
+        return reply
+    if not isinstance(reply, ErrorReply):
+        raise ProtocolError(ErrorCode.BAD_MESSAGE, "the server sent the wrong kind of reply")
+    if reply.code == ErrorCode.BAD_PICTURE:
+        raise PictureError(reply.message)
+    raise ProtocolError(reply.code, reply.message)

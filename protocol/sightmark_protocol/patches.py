@@ -15,7 +15,8 @@ _MIN_PATCHES = 6
 _MIN_FIT = 0.6  # the share of a patch's variance that the anchor has to explain
 _HOPELESS_FIT = 0.22  # as a mean over the patches; unrelated pictures get about this
 _MAX_STEPS = 6
-_CONVERGED_SHIFT = 0.45  # samples; the error left after such a step is far smaller
+_CONVERGED_SHIFT = 0.2  # samples; the error left after such a step is far smaller
+_CONVERGED_SHIFT_IN_VIDEO = 0.45  # the next frame will take the rest
 _DAMPING = 0.0005 * np.eye(8)  # holds the prediction where the patches say little
 # Perspective terms would bend a solid's box to fit two of its faces at once.
 _SOLID_DAMPING = np.diag([0.0005] * 6 + [1.0] * 2)
@@ -91,13 +92,14 @@ class Patches:
         self._mean_shift = (shifts.reshape(-1, 8).T * shares) @ shifts.reshape(-1, 8)
         self._jacobian = (whitening @ shifts).reshape(-1, 8)
 
-    def refine(self, frame: Pyramid, guess: Array) -> Alignment | None:
+    def refine(self, frame: Pyramid, guess: Array, in_video: bool) -> Alignment | None:
         visible = self._visible(frame, guess)
         if visible is None:
             return None
         importance, count = self._importance * visible, int(np.count_nonzero(visible))
         frame_from_unit = guess @ self._object_from_unit
         step = geometry.local_scale(frame_from_unit, 0, 0) / self._radius
+        enough = _CONVERGED_SHIFT_IN_VIDEO if in_video else _CONVERGED_SHIFT
         for attempt in range(_MAX_STEPS):
             offsets, fit = self._compare(frame.sample(frame_from_unit, self._pixels, step))
             if attempt and fit @ visible < _HOPELESS_FIT * count and not self._is_solid:
@@ -111,7 +113,7 @@ class Patches:
             update = self._solve(offsets, weights / np.square(1 + 25 * misfit))
             a, b, c, d, e, f, g, h = (update.ravel() / -self._radius).tolist()
             frame_from_unit = frame_from_unit @ np.array([[1 + a, b, c], [d, 1 + e, f], [g, h, 1]])
-            if (update.T @ self._mean_shift @ update).item() < _CONVERGED_SHIFT**2:
+            if (update.T @ self._mean_shift @ update).item() < enough**2:
                 break
         else:
             return None

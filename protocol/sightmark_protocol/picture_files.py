@@ -18,7 +18,7 @@ from sightmark_protocol.geometry import Array, Size
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "BMP", "GIF", "PPM")
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".bmp", ".gif"}
-    | {".pgm", ".ppm"}
+    | {".jfif", ".jpe", ".pgm", ".ppm"}
 )
 _UPRIGHT_FROM_EXIF = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,

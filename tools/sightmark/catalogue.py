@@ -7,8 +7,14 @@ from typing import Self
 
 from sightmark import queries
 from sightmark_protocol import picture_files
-from sightmark_protocol.errors import CatalogueError, recognition_in
-from sightmark_protocol.messages import Kind, Position, RecognizedObject
+from sightmark_protocol.errors import ArgumentError, CatalogueError
+from sightmark_protocol.messages import (
+    Kind,
+    Position,
+    PositionLike,
+    RecognizedObject,
+    recognition_in,
+)
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.enrolment import AddOptions
 from sightmark_server.catalogue.listing import ListedObject, list_objects
@@ -37,13 +43,15 @@ class Catalogue:
         title: str | None = None,
         kind: Kind | None = None,
         width_m: float | None = None,
-        position: Position | None = None,
+        position: PositionLike | None = None,
     ) -> list[str]:
         """Enrol picture files and folders, and return each picture's object id.
 
         If some cannot be enrolled, the rest still are, and then an error names them.
         """
-        options = AddOptions(object_id, title, kind, width_m, position)
+        if not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise ArgumentError("add takes the paths of files; save the picture first")
+        options = AddOptions(object_id, title, kind, width_m, Position.of(position))
         files = picture_files.find_pictures(map(Path, paths))
         results = list(self._writer.add(files, options))
         if failures := [f"{r.path}: {r.reason}" for r in results if r.status == "failed"]:
@@ -59,7 +67,7 @@ class Catalogue:
         return list_objects(self._database)
 
     def recognize(
-        self, picture: queries.PictureLike, position: Position | None = None
+        self, picture: queries.PictureLike, position: PositionLike | None = None
     ) -> list[RecognizedObject]:
         """The objects in a file, a file's bytes or an array; best first, and empty if unknown."""
         reply = self._handler.answer(queries.request_for(picture, 0, position))

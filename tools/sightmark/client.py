@@ -8,8 +8,7 @@ from typing import Self
 from sightmark import queries
 from sightmark.embedded import Target, endpoint_for
 from sightmark_edge.link.connection import Connection
-from sightmark_protocol.errors import recognition_in
-from sightmark_protocol.messages import Position, RecognizedObject
+from sightmark_protocol.messages import PositionLike, RecognizedObject, recognition_in
 
 
 class Client:
@@ -25,7 +24,7 @@ class Client:
             self._resources = stack.pop_all()
 
     def recognize(
-        self, picture: queries.PictureLike, position: Position | None = None
+        self, picture: queries.PictureLike, position: PositionLike | None = None
     ) -> list[RecognizedObject]:
         """The objects in a file, a file's bytes or an array; best first, and empty if unknown."""
         request = queries.request_for(picture, next(self._request_ids), position)

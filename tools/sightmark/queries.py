@@ -8,10 +8,7 @@ import numpy as np
 from sightmark_protocol import geometry, limits, picture_files, pictures
 from sightmark_protocol.errors import PictureError
 from sightmark_protocol.geometry import Array
-from sightmark_protocol.messages import (
-    Position,
-    RecognizeRequest,
-)
+from sightmark_protocol.messages import Position, PositionLike, RecognizeRequest
 
 PictureLike = str | os.PathLike[str] | bytes | Array
 
@@ -23,7 +20,7 @@ _QUALITY = 95
 
 
 def request_for(
-    picture: PictureLike, request_id: int, position: Position | None
+    picture: PictureLike, request_id: int, position: PositionLike | None
 ) -> RecognizeRequest:
     """`picture` is a file's path, a file's bytes, or a grey, BGR or BGRA array."""
     if isinstance(picture, str | os.PathLike):
@@ -32,14 +29,14 @@ def request_for(
         grey = pictures.grey_copy(picture)
         size = geometry.size_of(grey)
     elif _can_travel_unchanged(picture):
-        return RecognizeRequest(request_id, picture, position=position)
+        return RecognizeRequest(request_id, picture, position=Position.of(position))
     else:
         decoded = picture_files.decode(picture)
         grey, size = decoded.pixels, decoded.original_size
     if max(grey.shape) > limits.MAX_FRAME_SIDE:
         raise PictureError(f"too long and narrow to hold an object: {size[0]} x {size[1]} pixels")
     jpeg, scale = pictures.pack_for_request(grey, size, limits.USEFUL_REQUEST_PIXELS, _QUALITY)
-    return RecognizeRequest(request_id, jpeg, scale=scale, position=position)
+    return RecognizeRequest(request_id, jpeg, scale=scale, position=Position.of(position))
 
 
 def colour_part(picture: PictureLike, box: Box | None) -> Array:

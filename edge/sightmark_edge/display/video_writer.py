@@ -4,6 +4,7 @@ from pathlib import Path
 
 import cv2
 
+from sightmark_edge.opencv_paths import opencv_name
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.errors import SightmarkError
 from sightmark_protocol.geometry import Array
@@ -20,7 +21,7 @@ class VideoWriter:
             raise SightmarkError(f"{path}: a video's name must end in {', '.join(_CODECS)}")
         if not path.parent.is_dir():
             raise SightmarkError(f"{path}: there is no folder {path.parent}")
-        self._path = path
+        self._path, self._name = path, opencv_name(path)
         self._rate = round(frames_per_second, 2)  # the encoder refuses long fractions
         self._writer = cv2.VideoWriter()
         self._size = (0, 0)
@@ -29,8 +30,7 @@ class VideoWriter:
         if not self._writer.isOpened():
             self._size = geometry.size_of(frame)
             codec = cv2.VideoWriter.fourcc(*_CODECS[self._path.suffix.lower()])
-            name = str(self._path.absolute())
-            if not self._writer.open(name, cv2.CAP_FFMPEG, codec, self._rate, self._size):
+            if not self._writer.open(self._name, cv2.CAP_FFMPEG, codec, self._rate, self._size):
                 raise SightmarkError(f"{self._path}: cannot be written")
         self._writer.write(pictures.resize(frame, self._size))
 

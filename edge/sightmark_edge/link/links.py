@@ -6,8 +6,13 @@ from collections import deque
 
 from sightmark_edge.events import RequestFailed
 from sightmark_edge.link.connection import Connection
-from sightmark_protocol.errors import recognition_in
-from sightmark_protocol.messages import ErrorCode, ErrorReply, RecognizeReply, RecognizeRequest
+from sightmark_protocol.messages import (
+    ErrorCode,
+    ErrorReply,
+    RecognizeReply,
+    RecognizeRequest,
+    recognition_in,
+)
 
 _LIVE_TIMEOUT_S = 3.0
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from sightmark_edge.calibration import Calibration, Intrinsics
 from sightmark_edge.events import SECOND, Frame, ImuSample
+from sightmark_edge.opencv_paths import opencv_name
 from sightmark_edge.source import Source, in_time_order
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.errors import SourceError
@@ -119,7 +120,7 @@ def _read_table(path: Path, parse: Callable[[int, list[str]], _Row], columns: st
 
 def _load_frames(folder: Path, frames: list[tuple[int, str]]) -> Iterator[Frame]:
     for t_ns, name in frames:
-        pixels = cv2.imread(str(folder / name), cv2.IMREAD_ANYCOLOR)
+        pixels = cv2.imread(opencv_name(folder / name), cv2.IMREAD_ANYCOLOR)
         if pixels is None:
             raise SourceError(f"{folder / name}: missing, or not a picture")
         yield Frame(t_ns, pixels)

@@ -5,6 +5,7 @@ from pathlib import Path
 import cv2
 
 from sightmark_edge.events import MILLISECOND, SECOND, Frame
+from sightmark_edge.opencv_paths import opencv_name
 from sightmark_edge.source import Events, Source
 from sightmark_protocol.errors import SourceError
 
@@ -12,8 +13,7 @@ _TEXT_AS_VIDEO = int.from_bytes(b"ansi", "little")  # FFmpeg will play any .txt 
 
 
 def open_video(path: Path) -> Source:
-    # An absolute path cannot be mistaken for one of FFmpeg's network protocols.
-    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+    capture = cv2.VideoCapture(opencv_name(path), cv2.CAP_FFMPEG)
     if not capture.grab() or capture.get(cv2.CAP_PROP_FOURCC) == _TEXT_AS_VIDEO:
         raise SourceError(f"{path}: not a video that OpenCV can read")
     rate = frame_rate(capture)

@@ -71,7 +71,7 @@ class Anchors:
         """Align from a close guess. Unless `patient`, only the first anchor is tried."""
         best = None
         for anchor in self._trusted if patient else self._trusted[:1]:
-            found = _sound(anchor.refine(now.picture, guess, coarser))
+            found = _sound(anchor.refine(now.picture, guess, coarser, in_video=True))
             if found is not None and (best is None or found.share > best.share):
                 best, best_anchor = found, anchor
                 if found.share >= GOOD_SHARE:

@@ -106,6 +106,12 @@ class Track:
         before, was_seen, mode_before = self.frame_from_object, self.is_seen, self.mode
         predicted = self.motion.predict(before, turned, span_ns)
         found = self._align(now, predicted, nudge) if was_seen else None
+        if found is None and was_seen and turned is not None and self.motion.trusts_gyro:
+            # The gyro may be what is wrong. If so, `observe` takes its trust away.
+            unturned = self.motion.predict(before, None, span_ns)
+            found = self._anchors.coarse_to_fine(now, unturned)
+            if found is None and _share_in_view(predicted, now) == 0:
+                found = self._anchors.search(now, unturned)
         if found is not None:
             self._confirm(found, now)
         else:

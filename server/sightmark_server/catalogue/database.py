@@ -136,13 +136,13 @@ class Database:
 
 
 def _prepare_folder(folder: Path, create: bool) -> None:
+    if folder.is_file():
+        raise CatalogueError(f"{folder} is a file; the catalogue's folder comes first")
     if not create:
         raise CatalogueError(
             f"no catalogue at {folder}; make one with `sightmark add {folder} PICTURE`"
         )
-    if folder.is_file() or any(
-        not entry.name.startswith((".", FILE_NAME)) for entry in folder.glob("*")
-    ):
+    if any(not entry.name.startswith((".", FILE_NAME)) for entry in folder.glob("*")):
         raise CatalogueError(
             f"{folder} is not a catalogue and holds other data; name a new or empty folder"
         )

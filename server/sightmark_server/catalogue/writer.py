@@ -96,6 +96,10 @@ class Writer:
         object_id = clean_text(options.object_id or path.stem)
         if isinstance(picture, PictureError):
             return AddResult(path, object_id, "failed", str(picture))
+        if not object_id.strip():
+            return AddResult(
+                path, object_id, "failed", "its name is blank; give it an id with --object"
+            )
         enrolled = database.value(
             "SELECT 1 FROM pictures WHERE object_id = ? AND sha256 = ?", object_id, picture.sha256
         )

@@ -29,8 +29,8 @@ from sightmark_edge.link.connection import Connection
 from sightmark_edge.results import FrameResult
 from sightmark_edge.tracking.request_size import STEPS
 from sightmark_protocol import geometry, pictures
-from sightmark_protocol.errors import recognition_in
 from sightmark_protocol.geometry import Array
+from sightmark_protocol.messages import recognition_in
 
 _Figure = tuple[str, float, str]  # what, its value, its unit
 _FRAME_CENTRE = np.array([[319.5, 239.5]])

@@ -20,6 +20,8 @@ PositionOption = Annotated[
 def position_from(
     degrees: tuple[float, float] | None, accuracy_m: float | None = None
 ) -> Position | None:
+    if degrees is None and accuracy_m is not None:
+        raise typer.BadParameter("--accuracy needs --position")
     try:
         return None if degrees is None else Position(*degrees, accuracy_m)
     except ValueError as error:

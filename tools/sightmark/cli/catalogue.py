@@ -63,10 +63,16 @@ def add(
     tally: Counter[str] = Counter()
     with contextlib.closing(Database(catalogue, create=True)) as database:
         results = Writer(database).add(files, options)
-        for result in output.with_progress(results, "Adding", len(files)):
-            tally[result.status] += 1
-            if result.status == "failed":
-                output.complain(f"{result.path}: {result.reason}")
+        try:
+            for result in output.with_progress(results, "Adding", len(files)):
+                tally[result.status] += 1
+                if result.status == "failed":
+                    output.complain(f"{result.path}: {result.reason}")
+        except KeyboardInterrupt:
+            output.note(
+                f"Stopped after {tally.total():,} of {len(files):,}; run it again to finish."
+            )
+            raise
     if tally["failed"] < len(files):
         already = f"; {tally['unchanged']:,} already there" if tally["unchanged"] else ""
         output.note(f"Added {output.counted(tally['added'], 'picture')} to {catalogue}{already}.")

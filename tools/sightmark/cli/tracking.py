@@ -12,12 +12,14 @@ import typer
 
 from sightmark.cli import output
 from sightmark.cli.arguments import TARGET_HELP
+from sightmark_protocol.errors import SourceError
 
 if TYPE_CHECKING:
     from sightmark_edge.results import FrameResult, ImuStatus
     from sightmark_edge.source import Source
 
 DEFAULT_REPLY_DELAY_MS = 100.0
+_WORTH_A_SUMMARY = 10  # frames, for a run that failed
 
 
 def track(
@@ -86,6 +88,7 @@ def track_source(
         lines = None
         if jsonl is not None:
             lines = sys.stdout if str(jsonl) == "-" else stack.enter_context(jsonl.open("w"))
+        stack.callback(summary.show)  # also when the run is cut short
         if source.is_live:  # Ctrl-C is how a live run ends
             stack.enter_context(contextlib.suppress(KeyboardInterrupt))
         results = session.run(e for e in source.events if use_imu or isinstance(e, Frame))
@@ -97,12 +100,14 @@ def track_source(
                 print(json.dumps(result.as_json()), file=lines, flush=source.is_live)
             if writer is not None:
                 writer.write(draw_overlay(frame, result.objects))
-    summary.show()
+    # Containers' counts are often a little out, so only a large shortfall is damage.
+    if source.frame_count and summary.frames < 0.9 * source.frame_count - 2:
+        raise SourceError(f"the video ends after {summary.frames} of {source.frame_count} frames")
 
 
 class _Summary:
     def __init__(self) -> None:
-        self._frames = 0
+        self.frames = 0
         self._seen: Counter[str] = Counter()
         self._recent_ms: deque[float] = deque(maxlen=10_000)
         self._problem: str | None = None
@@ -110,7 +115,7 @@ class _Summary:
         self._imu: ImuStatus | None = None
 
     def add(self, result: "FrameResult") -> None:
-        self._frames += 1
+        self.frames += 1
         self._imu = result.imu
         self._imu_states[result.imu.state] += 1
         self._recent_ms.append(result.track_ms)
@@ -120,8 +125,10 @@ class _Summary:
             output.complain(self._problem or "the server answers again")
 
     def show(self) -> None:
+        if self.frames < _WORTH_A_SUMMARY and sys.exception() is not None:
+            return
         median_ms = statistics.median(self._recent_ms or [0.0])
-        output.note(f"Tracked {output.counted(self._frames, 'frame')}, median {median_ms:.2f} ms.")
+        output.note(f"Tracked {output.counted(self.frames, 'frame')}, median {median_ms:.2f} ms.")
         for title, frames in self._seen.most_common():
             output.note(f"  {title}: {output.counted(frames, 'frame')}")
         if not self._seen:

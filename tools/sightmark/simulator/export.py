@@ -1,6 +1,7 @@
 """Saving a sequence as a EuRoC folder, with its pictures and its truth."""
 
 import json
+import shutil
 from pathlib import Path
 
 import cv2
@@ -14,7 +15,11 @@ from sightmark_protocol.errors import SightmarkError
 def export(sequence: Sequence, folder: Path) -> None:
     if folder.is_file() or any(folder.glob("*")):
         raise SightmarkError(f"{folder} already holds data; name a new or empty folder")
-    write_euroc(folder, sequence.source())
+    try:
+        write_euroc(folder, sequence.source())
+    except BaseException:  # leave the folder empty, so that it can be used again
+        shutil.rmtree(folder / "mav0", ignore_errors=True)
+        raise
     write_references(sequence.scene, folder / "references")
     with (folder / "truth.jsonl").open("w") as file:
         for number in range(sequence.frame_count):
