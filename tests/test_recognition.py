@@ -99,6 +99,16 @@ def test_volumes_of_a_series_are_told_apart_or_left_unknown(empty, greys, tmp_pa
     assert ids_in(empty, volume(greys["Astronaut"], 4), cover=np.s_[280:, :340]) == []
 
 
+def test_covers_that_share_half_their_surface_are_told_apart(empty, greys, tmp_path):
+    first, second = greys["Astronaut"], greys["Astronaut"].copy()
+    second[230:] = grey("camera.png")[230:]
+    enrol(empty, tmp_path, "first", first)
+    enrol(empty, tmp_path, "second", second)
+    for seed in range(3):
+        assert ids_in(empty, first, seed=seed) == ["first"]
+        assert ids_in(empty, second, seed=seed) == ["second"]
+
+
 def test_position_chooses_between_twins_and_hides_nothing(empty, greys, tmp_path):
     enrol(empty, tmp_path, "zurich", greys["Coffee"], position=ZURICH)
     enrol(empty, tmp_path, "sydney", greys["Coffee"], position=SYDNEY)

@@ -20,7 +20,8 @@ _SURE = 0.998  # a second match could not make the outline or the answer better
 _MAX_FAILED_SECOND_MATCHES = 2
 _SAME_PLACE = 0.6
 _APART = 0.1
-_WHOLE = 0.6
+_WHOLE = 0.6  # of the surface
+_CLEAR_LEAD = 0.3
 
 
 @dataclass(frozen=True)
@@ -137,15 +138,8 @@ class Findings:
     def _duel(self, first: Sighting, second: Sighting) -> Outcome:
         if min(first.evidence.surface.share, second.evidence.surface.share) > 0.5:
             outcome = lookalikes.compare(self._query, first.evidence, second.evidence)
-        else:  # too unlike the query, or each other, to compare pixel by pixel
-            lead = _strength(first.evidence) / _strength(second.evidence)
-            outcome = (
-                Outcome.FIRST
-                if lead > 1.2
-                else Outcome.SECOND
-                if lead < 1 / 1.2
-                else Outcome.NEITHER
-            )
+        else:
+            outcome = _by_strength(first.evidence, second.evidence)
         is_near = [s.evidence.view.picture in self._nearby for s in (first, second)]
         if outcome in (Outcome.NEITHER, Outcome.IDENTICAL) and is_near[0] != is_near[1]:
             far = (second if is_near[0] else first).evidence.view
@@ -182,5 +176,12 @@ def _share_features(first: Evidence, second: Evidence) -> bool:
     return len(claims[0] & claims[1]) > 0.3 * min(map(len, claims))
 
 
-def _strength(evidence: Evidence) -> float:
-    return len(evidence.features) * (0.2 + evidence.surface.share)
+def _by_strength(first: Evidence, second: Evidence) -> Outcome:
+    """For two objects too unlike the query, or each other, to compare pixel by pixel."""
+    shares = first.surface.share, second.surface.share
+    if abs(shares[0] - shares[1]) > _CLEAR_LEAD:
+        return Outcome.FIRST if shares[0] > shares[1] else Outcome.SECOND
+    lead = len(first.features) * (0.2 + shares[0]) / (len(second.features) * (0.2 + shares[1]))
+    if 1 / 1.2 <= lead <= 1.2:
+        return Outcome.NEITHER
+    return Outcome.FIRST if lead > 1 else Outcome.SECOND
