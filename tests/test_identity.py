@@ -14,6 +14,8 @@ from sightmark.simulator.script import Script
 from sightmark_edge.events import Frame
 from sightmark_protocol import geometry
 
+STILL = Script(tremor=0)
+
 
 def world(*panels):
     return scene.Scene(scene.wall(0), panels)
@@ -52,16 +54,37 @@ def test_two_copies_keep_their_numbers_through_cover(endpoint, posters):
     assert [found.state for found in results[-1].objects] == ["visual", "visual"]
 
 
-def test_the_label_does_not_leave_with_something_held_in_front(endpoint, posters):
-    """A card covers the object whole and is then carried off, faster than it can be checked."""
-    card = sample_photos.load("motorcycle_left.png")
-    steps = [
-        panel(None, card, (1 + n / 30 - 0.01, 1 + (n + 1) / 30 - 0.01), x=0.018 * n, side=0.5)
-        for n in range(30)
-    ]
-    sequence = film(world(panel("Cat", posters["Cat"], side=0.2), *steps), exposure_ms=0)
-    results = track(sequence, endpoint)
-    assert errors(sequence, [r for r in results if r.objects], first=0).max() < 60
+def dissolving(first_frame, frames, slide=0):
+    """Fades the whole view into another photo, which then slides away by so many pixels a frame."""
+    other = cv2.resize(sample_photos.load("motorcycle_left.png"), (640, 480))
+
+    def change(event):
+        if not isinstance(event, Frame):
+            return [event]
+        age = round((event.t_ns - 1e9) * 30e-9) - first_frame
+        moved = np.roll(other, slide * max(age - frames, 0), axis=1)
+        share = float(np.clip(age / frames, 0, 1))
+        return [Frame(event.t_ns, cv2.addWeighted(event.pixels, 1 - share, moved, share, 0))]
+
+    return change
+
+
+@pytest.mark.parametrize("frames", [8, 30, 60])
+def test_a_picture_that_fades_into_another_loses_its_label(endpoint, posters, frames):
+    sequence = film(world(panel("Astronaut", posters["Astronaut"])), STILL, seconds=3.2)
+    results = track(sequence, endpoint, change=dissolving(10, frames))
+    assert results[9].objects
+    assert not any(result.objects for result in results[10 + frames + 15 :])
+
+
+def test_the_watchdog_brings_a_label_back_from_something_that_carries_it_off(endpoint, posters):
+    sequence = film(world(panel("Astronaut", posters["Astronaut"])), STILL, seconds=1.2)
+    results = track(sequence, endpoint, change=dissolving(12, 4, slide=14))
+    labelled = [result for result in results if result.objects]
+    slips = errors(sequence, labelled, first=0)
+    assert slips.max() > 20
+    assert slips[-1] < 5
+    assert labelled[-1].objects[0].state == "inertial"
 
 
 @pytest.mark.parametrize("imu", [True, False])

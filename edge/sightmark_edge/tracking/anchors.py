@@ -38,6 +38,11 @@ class Anchors:
     def is_on_template(self) -> bool:
         return self._template is not None and self._trusted[0] is self._template
 
+    def forget_keyframes(self) -> None:
+        """Leave only the template, if there is one."""
+        if self._template is not None:
+            self._trusted, self._own = [self._template], None
+
     def back_to_template(self, now: Moment, place: Array) -> Alignment | None:
         """A keyframe is only as exact as the server's outline, so the template is tried again."""
         if self._template is None or self.is_on_template:

@@ -16,6 +16,7 @@ from sightmark_protocol.geometry import Array
 from sightmark_protocol.messages import RecognizedObject
 
 _MAX_UNCONFIRMED_NS = 400 * MILLISECOND  # past this, a label in view may be on something else
+_SOLID_ON_OWN_NS = 2 * SECOND  # a solid changes its looks as one walks round it
 _MEMORY_NS = 20 * SECOND
 _EAGER_NS = 3 * SECOND  # after which a lost object is looked for only every so many frames
 _LAZY_EVERY = 8
@@ -91,6 +92,11 @@ class Track:
         if self._share < _HEALTHY or about.template_key != self.about.template_key:
             self._anchors.recognised_in(seen_in, place, template)
         self.about = about
+
+    def doubt(self) -> None:
+        """The server did not see the object, so a keyframe may by now show something else."""
+        if not self._anchors.is_on_template:
+            self._anchors.forget_keyframes()
 
     def reframe(self, new_from_old: Array) -> None:
         """The frames changed size; this is a guess at how."""
@@ -174,9 +180,7 @@ class Track:
         is_due = now.number % _SEARCH_EVERY == 1
         if shown > _IN_VIEW and ((is_checkable and is_fresh) or is_due):
             found = self._anchors.search(now, guess)
-        if found is None and self.is_seen and (own := self._anchors.by_own_keyframe(now, guess)):
-            self._confirm(own, now)
-            self._share = min(own.share, _MIN_RENEWED_SHARE)  # so that the server is asked
+        if found is None and self.is_seen and self._holds_by_own_keyframe(now, guess):
             return
         if found is None and self.is_seen and is_checkable and is_fresh:
             followed = anchors.incremental(previous, now, before, guess)
@@ -194,6 +198,19 @@ class Track:
             self.frame_from_object = turned @ before if self._by_gyro is None else self._by_gyro
             if self.mode is not Mode.LOST:
                 self.mode = self._coasting_mode(now, shown, is_fresh)
+
+    def _holds_by_own_keyframe(self, now: Moment, guess: Array) -> bool:
+        """Only for a while: a chain of keyframes would follow a slow fade into another picture."""
+        confirmed_ns, unconfirmed_ns = self._confirmed_ns, self._unconfirmed_in_view_ns
+        limit_ns = _SOLID_ON_OWN_NS if self.about.kind == "solid" else _MAX_UNCONFIRMED_NS
+        if now.elapsed_ns - confirmed_ns > limit_ns:
+            return False
+        found = self._anchors.by_own_keyframe(now, guess)
+        if found is not None:
+            self._confirm(found, now)
+            self._confirmed_ns, self._unconfirmed_in_view_ns = confirmed_ns, unconfirmed_ns
+            self._share = min(found.share, _MIN_RENEWED_SHARE)  # so that the server is asked
+        return found is not None
 
     def _coasting_mode(self, now: Moment, shown: float, is_fresh: bool) -> Mode:
         if shown >= _CHECKABLE:

@@ -118,6 +118,9 @@ class Tracks:
                     break
             else:
                 newcomers.append(_carried_forward(about, place, template, moments))
+        for presenter in unclaimed:
+            if presenter.number in places_then:
+                self._tracks[presenter].doubt()
         for fresh in newcomers:
             self._admit(fresh, unclaimed)
 
