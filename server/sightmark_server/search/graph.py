@@ -30,10 +30,12 @@ class Graph:
         )
         fresh = [number for (number,) in rows]
         self._is_outdated = len(fresh) > _MAX_LINKED_IN
-        if not self._is_outdated:
-            self._link_in(fresh)
+        self._to_link_in = [] if self._is_outdated else fresh
 
     def neighbours(self, picture: int) -> Similar:
+        # Done here, so that a graph that is only asked what is `missing` does no such work.
+        fresh, self._to_link_in = self._to_link_in, []
+        self._link_in(fresh)
         known = self._stored(picture)
         if known is None:
             view = self._catalogue.view(picture)
