@@ -85,10 +85,11 @@ class Core:
         self._latest = now
         before = self._tracks.places(flat_only=True)
         if previous is not None:
-            if previous.picture.size != now.picture.size:
+            is_reframed = previous.picture.size != now.picture.size
+            if is_reframed:
                 self._reframe(previous.picture.size, now.picture.size)
             self._tracks.follow(previous, now)
-            if now.rotation.run == previous.rotation.run and previous.lens.size == now.lens.size:
+            if now.rotation.run == previous.rotation.run and not is_reframed:
                 self._calibrate(previous, now, before)
         places = self._tracks.places()
         request = self._requests.consider(now, self._tracks, places, self._position)
@@ -108,15 +109,13 @@ class Core:
     def _calibrate(self, previous: Moment, now: Moment, before: dict[int, Array]) -> None:
         after = self._tracks.places(flat_only=True)
         number = next((number for number in after if number in before), None)
-        if number is not None and self._imu.wants_object_motion:
+        turn = None
+        if number is None:
+            if self._imu.wants_scene_motion:
+                turn = apparent_turn.of_scene(previous, now)
+        elif self._imu.wants_object_motion:
             turn = apparent_turn.of_object(before[number], after[number], now.lens)
-        elif (
-            number is None
-            and self._imu.wants_scene_motion
-            and (found := apparent_turn.of_scene(previous, now))
-        ):
-            turn = found
-        else:
+        if turn is None:
             return
         axes, gain = self._imu.status.cam_from_imu, self._focal_gain
         # The fit's focal gain is against the first guess, whatever the lens has become since.

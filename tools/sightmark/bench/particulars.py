@@ -39,10 +39,8 @@ _FRAME_CENTRE = np.array([[319.5, 239.5]])
 def run(folder: Path | None) -> Iterator[Table]:
     covers = data.covers(folder, 10)
     with tempfile.TemporaryDirectory() as scratch:
-        export.write_references(scene.gallery(covers, 0), Path(scratch, "pictures"))
-        with Catalogue(Path(scratch, "catalogue")) as catalogue:
-            catalogue.add(Path(scratch, "pictures"))
-        with endpoint_for(Path(scratch, "catalogue")) as endpoint, one_core():
+        catalogue = export.enrol(scene.gallery(covers, 0), Path(scratch))
+        with endpoint_for(catalogue) as endpoint, one_core():
             trials = _Trials(covers, endpoint, Path(scratch))
             rows: list[Row] = [
                 {"property": what, "value": round(value, 3), "unit": unit}

@@ -98,10 +98,7 @@ def simulated(folder: Path | None) -> Iterator[Table]:
             )
 
     with tempfile.TemporaryDirectory() as scratch:
-        catalogue = Path(scratch, "catalogue")
-        export.write_references(scene.gallery(covers, 0), Path(scratch, "pictures"))
-        with Catalogue(catalogue) as made:
-            made.add(Path(scratch, "pictures"))
+        catalogue = export.enrol(scene.gallery(covers, 0), Path(scratch))
         yield Table(
             "tracking, simulated",
             "8 s sequences at 640 x 480, with a biased gyro 12 ms off. Our replies come 100 ms "

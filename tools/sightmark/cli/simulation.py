@@ -18,7 +18,6 @@ def demo(
 ) -> None:
     """Run the whole system on a simulated walk, with no camera or network."""
     from sightmark import sample_photos
-    from sightmark.catalogue import Catalogue
     from sightmark.simulator import export, scene, script, sequence
 
     gallery = scene.gallery(sample_photos.posters(), seed=0)
@@ -26,11 +25,9 @@ def demo(
     walk = sequence.Sequence(gallery, script.SCRIPTS["tour"], options)
     with tempfile.TemporaryDirectory(prefix="sightmark-demo-") as folder:
         output.note("Enrolling three pictures. The first run also compiles the server.")
-        export.write_references(gallery, Path(folder, "pictures"))
-        with Catalogue(Path(folder, "catalogue")) as catalogue:
-            catalogue.add(Path(folder, "pictures"), kind="flat")
+        catalogue = export.enrol(gallery, Path(folder), kind="flat")
         output.note("Walking past them with a simulated camera and gyro.")
-        track_source(walk.source(), Path(folder, "catalogue"), video=video)
+        track_source(walk.source(), catalogue, video=video)
     output.show(str(video.absolute()))
 
 

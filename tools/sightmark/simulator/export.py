@@ -6,10 +6,12 @@ from pathlib import Path
 
 import cv2
 
+import sightmark
 from sightmark.simulator.scene import Scene
 from sightmark.simulator.sequence import Sequence
 from sightmark_edge.traces.euroc import write_euroc
 from sightmark_protocol.errors import SightmarkError
+from sightmark_protocol.messages import Kind
 
 
 def export(sequence: Sequence, folder: Path) -> None:
@@ -33,6 +35,15 @@ def export(sequence: Sequence, folder: Path) -> None:
             ]
             line = {"frame": number, "t_ns": sequence.t_ns(number), "objects": objects}
             print(json.dumps(line), file=file)
+
+
+def enrol(scene: Scene, scratch: Path, kind: Kind | None = None) -> Path:
+    """Make a catalogue of a scene's objects under `scratch`, and return its folder."""
+    pictures, folder = scratch / "pictures", scratch / "catalogue"
+    write_references(scene, pictures)
+    with sightmark.Catalogue(folder) as catalogue:
+        catalogue.add(pictures, kind=kind)
+    return folder
 
 
 def write_references(scene: Scene, folder: Path) -> None:
