@@ -30,6 +30,10 @@ def serving(catalogue, bind="tcp://127.0.0.1:*"):
             process.terminate()
 
 
+def ids_in(catalogue, picture):
+    return [found.id for found in catalogue.recognize(picture)]
+
+
 def unused_endpoint():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -1,5 +1,4 @@
 import shutil
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,19 +7,9 @@ import numpy as np
 import pytest
 
 import sightmark
-from sightmark_protocol import pictures
+from helpers import cli, ids_in
+from sightmark.bench.crashes import pattern
 from sightmark_protocol.errors import CatalogueError, ProtocolError
-
-
-def ids_in(catalogue, picture):
-    return [found.id for found in catalogue.recognize(picture)]
-
-
-def pattern(folder, seed):
-    noise = np.random.default_rng(seed).integers(0, 256, (24, 30), dtype=np.uint8)
-    path = folder / f"pattern{seed}.png"
-    cv2.imwrite(str(path), pictures.resize(noise, (200, 160)))
-    return path
 
 
 def test_it_works_from_the_first_picture(empty, poster_files):
@@ -76,7 +65,8 @@ def test_random_adds_and_removes_keep_the_index_true(empty, tmp_path):
         present ^= {path}
     for path in paths:
         assert ids_in(empty, path) == ([path.stem] if path in present else [])
-    assert len(list(Path(empty, "index").iterdir())) <= 4
+    empty.wait_for_merges()
+    assert len(list(Path(empty, "index").iterdir())) <= 2
 
 
 def test_writers_side_by_side_lose_nothing(tmp_path):
@@ -93,28 +83,6 @@ def test_writers_side_by_side_lose_nothing(tmp_path):
         assert [ids_in(catalogue, path) for path in paths] == [[path.stem] for path in paths]
 
 
-@pytest.mark.parametrize("damage", ["deleted", "cut short", "other version"])
-def test_a_stale_index_is_rebuilt_from_the_pictures(catalogue, poster_files, tmp_path, damage):
-    copy = shutil.copytree(catalogue, tmp_path / "copy")
-    (segment,) = (copy / "index").iterdir()
-    if damage == "deleted":
-        shutil.rmtree(copy / "index")
-    elif damage == "cut short":
-        (segment / "codes.npy").write_bytes((segment / "codes.npy").read_bytes()[:500])
-    else:
-        with sqlite3.connect(copy / "catalogue.sqlite") as connection:
-            connection.execute("UPDATE segments SET version = 'old'")
-    with sightmark.Catalogue(copy) as reopened:
-        assert ids_in(reopened, poster_files["Coffee"]) == ["Coffee"]
-    assert not segment.exists()
-
-
-def test_a_newer_format_is_refused(empty):
-    sqlite3.connect(Path(empty, "catalogue.sqlite")).execute("PRAGMA user_version = 99")
-    with pytest.raises(CatalogueError, match="format 99"):
-        sightmark.Catalogue(empty)
-
-
 def test_a_folder_of_other_files_is_left_alone(tmp_path):
     photo = pattern(tmp_path, 0)
     with pytest.raises(CatalogueError, match="not a catalogue"):
@@ -126,3 +94,58 @@ def test_a_blank_picture_is_refused(empty, tmp_path):
     cv2.imwrite(str(tmp_path / "blank.png"), np.full((200, 200), 128, np.uint8))
     with pytest.raises(CatalogueError, match="too plain"):
         empty.add(tmp_path / "blank.png")
+
+
+def test_details_are_set_kept_and_cleared(empty, poster_files):
+    link = "https://example.org/cat"
+    empty.add(poster_files["Cat"], link=link, description="Tabby", fields={"room": 3, "era": "new"})
+    empty.edit("Cat", title="Chelsea", description=None, position=(1, -2), fields={"era": None})
+    (listed,) = empty.objects()
+    assert (listed.title, listed.link, listed.description) == ("Chelsea", link, None)
+    assert (listed.position, listed.fields) == ((1, -2), {"room": 3})
+    assert empty.recognize(poster_files["Cat"])[0].title == "Chelsea"
+    with pytest.raises(CatalogueError, match="http"):
+        empty.edit("Cat", link="javascript:alert(1)")
+    with pytest.raises(sightmark.SightmarkError, match="no titel"):
+        empty.edit("Cat", titel="Typo")
+
+
+def test_replacing_keeps_the_details_and_survives_a_bad_file(empty, poster_files):
+    empty.add(poster_files["Cat"], object_id="wall", title="Wall")
+    with pytest.raises(CatalogueError, match="no such file"):
+        empty.add(poster_files["Coffee"], "gone.png", object_id="wall", replace=True)
+    assert ids_in(empty, poster_files["Cat"]) == ["wall"]
+    empty.add(poster_files["Coffee"], object_id="wall", replace=True)
+    assert [(o.title, o.images) for o in empty.objects()] == [("Wall", ("Coffee.png",))]
+    assert ids_in(empty, poster_files["Cat"]) == []
+    assert ids_in(empty, poster_files["Coffee"]) == ["wall"]
+
+
+def test_an_object_goes_with_its_last_picture(empty, poster_files):
+    empty.add(poster_files["Cat"], poster_files["Coffee"], object_id="box")
+    with pytest.raises(CatalogueError, match="no picture named"):
+        empty.remove("box", image="Dog.png")
+    empty.remove("box", image="Cat.png")
+    assert [o.images for o in empty.objects()] == [("Coffee.png",)]
+    assert ids_in(empty, poster_files["Cat"]) == []
+    empty.remove("box", image="Coffee.png")
+    assert empty.objects() == []
+
+
+def test_a_running_server_follows_every_change(empty, poster_files, tmp_path):
+    def titles(name):
+        return [found.title for found in client.recognize(poster_files[name])]
+
+    empty.add(poster_files["Cat"])
+    with sightmark.Client(empty) as client:
+        assert cli("add", Path(empty), poster_files["Coffee"]).returncode == 0
+        assert titles("Coffee") == ["Coffee"]
+        assert cli("edit", Path(empty), "Coffee", "--title", "Espresso").returncode == 0
+        assert titles("Coffee") == ["Espresso"]
+        empty.remove("Coffee")
+        assert titles("Coffee") == []
+        with ThreadPoolExecutor(1) as pool:
+            adding = pool.submit(lambda: [empty.add(pattern(tmp_path, seed)) for seed in range(30)])
+            while not adding.done():  # each add is followed by a merge
+                assert titles("Cat") == ["Cat"]
+        assert len(adding.result()) == 30

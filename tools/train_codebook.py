@@ -60,7 +60,7 @@ def main() -> None:
     projection = balanced_pca(descriptors - mean)
     vectors = (descriptors - mean) @ projection
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    noise = np.random.default_rng(1).normal(size=(codebook.DIMENSIONS, codebook.SIGNATURE_BITS))
+    noise = np.random.default_rng(1).normal(size=(codebook.DIMENSIONS, codebook.ROTATED_DIMENSIONS))
     np.savez_compressed(
         codebook.PATH,
         mean=mean.astype(np.float16),

@@ -54,9 +54,12 @@ def find_pictures(paths: Iterable[Path]) -> Iterator[Path]:
 
 def read_file(path: Path) -> bytes:
     try:
-        if path.stat().st_size > limits.MAX_PICTURE_BYTES:
-            raise PictureError(f"larger than the limit of {limits.MAX_PICTURE_BYTES >> 20} MiB")
-        return path.read_bytes()
+        size, limit = path.stat().st_size, limits.MAX_PICTURE_BYTES
+        with path.open("rb") as file:  # a pipe has no size, and may have no end
+            data = b"" if size > limit else file.read(size or limit + 1)
+        if max(size, len(data)) > limit:
+            raise PictureError(f"larger than the limit of {limit >> 20} MiB")
+        return data
     except FileNotFoundError:
         raise PictureError("no such file") from None
     except IsADirectoryError:
@@ -73,18 +76,21 @@ def decode(
     colour: bool = False,
 ) -> Picture:
     """Decode to upright grey or BGR, reduced to about `pixels`."""
-    with _opened(data, formats, max_pixels) as image:
+    with opened(data, formats, max_pixels) as image:
         return _upright(image, pixels, "RGB" if colour else "L")
 
 
 def stored_size(data: bytes) -> Size:
     """The size in the file's header, before any turn."""
-    with _opened(data, FORMATS, limits.MAX_PICTURE_PIXELS) as image:
+    with opened(data) as image:
         return image.size
 
 
 @contextlib.contextmanager
-def _opened(data: bytes, formats: tuple[str, ...], max_pixels: int) -> Iterator[Image.Image]:
+def opened(
+    data: bytes, formats: tuple[str, ...] = FORMATS, max_pixels: int = limits.MAX_PICTURE_PIXELS
+) -> Iterator[Image.Image]:
+    """The file with only its header read. Failures in the block become a PictureError."""
     too_large = PictureError(f"more than the limit of {max_pixels:,} pixels")
     try:
         image = Image.open(io.BytesIO(data), formats=formats)

@@ -1,6 +1,7 @@
-"""Writing files so that they survive a power cut."""
+"""Writing files so that they survive a power cut, and other processes."""
 
 import contextlib
+import fcntl
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,8 +19,22 @@ def new_file(path: Path) -> Iterator[BinaryIO]:
 
 def sync_folders(folders: Iterable[Path]) -> None:
     for folder in folders:
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
+        with _opened(folder) as descriptor:
             os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+
+
+@contextlib.contextmanager
+def locked(folder: Path, wait: bool = True) -> Iterator[None]:
+    """A lock that ends with its process. Without `wait`, a taken one raises BlockingIOError."""
+    with _opened(folder) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+
+
+@contextlib.contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

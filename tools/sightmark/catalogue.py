@@ -1,12 +1,12 @@
 """A catalogue, used from Python without a server."""
 
+import contextlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, Unpack
 
 from sightmark import queries
-from sightmark_protocol import picture_files
 from sightmark_protocol.errors import ArgumentError, CatalogueError
 from sightmark_protocol.messages import (
     Kind,
@@ -15,53 +15,117 @@ from sightmark_protocol.messages import (
     RecognizedObject,
     recognition_in,
 )
+from sightmark_server.catalogue import backup
+from sightmark_server.catalogue.additions import Details, corners_from
+from sightmark_server.catalogue.check import CheckReport, check
 from sightmark_server.catalogue.database import Database
-from sightmark_server.catalogue.enrolment import AddOptions
+from sightmark_server.catalogue.examining import AddResult
+from sightmark_server.catalogue.gathering import gather, gather_for_sync
 from sightmark_server.catalogue.listing import ListedObject, list_objects
 from sightmark_server.catalogue.reader import Reader
+from sightmark_server.catalogue.sync import SyncReport
 from sightmark_server.catalogue.writer import Writer
 from sightmark_server.search.searcher import Searcher, SearchOptions, SearchResult
 from sightmark_server.service.handler import Handler
 
+_Path = str | os.PathLike[str]
 _Watcher = Callable[[Iterable[int], int], Iterable[int]]
 
 
 class Catalogue:
     """The catalogue in `folder`, which is made if need be. It also serves as a session's target."""
 
-    def __init__(self, folder: str | os.PathLike[str], *, create: bool = True) -> None:
-        self._database = Database(Path(folder), create)
-        self._writer = Writer(self._database)
+    def __init__(self, folder: _Path, *, create: bool = True) -> None:
+        self._writer = Writer(Path(folder), create)
+        self._database = Database(Path(folder))
         reader = Reader(self._database)
         self._handler = Handler(reader)
         self._searcher = Searcher(self._database, reader, SearchOptions())
 
     def add(
         self,
-        *paths: str | os.PathLike[str],
+        *paths: _Path,
         object_id: str | None = None,
         title: str | None = None,
         kind: Kind | None = None,
         width_m: float | None = None,
         position: PositionLike | None = None,
+        link: str | None = None,
+        description: str | None = None,
+        fields: dict[str, Any] | None = None,
+        box: Sequence[float] | None = None,
+        corners: Sequence[Sequence[float]] | None = None,
+        manifest: _Path | None = None,
+        replace: bool = False,
+        on_result: Callable[[AddResult], object] = lambda _: None,
     ) -> list[str]:
         """Enrol picture files and folders, and return each picture's object id.
 
+        `on_result` gets each picture's ratings, duplicates and look-alikes once it is on disk.
         If some cannot be enrolled, the rest still are, and then an error names them.
         """
         if not all(isinstance(path, str | os.PathLike) for path in paths):
             raise ArgumentError("add takes the paths of files; save the picture first")
-        options = AddOptions(object_id, title, kind, width_m, Position.of(position))
-        files = picture_files.find_pictures(map(Path, paths))
-        results = list(self._writer.add(files, options))
-        if failures := [f"{r.path}: {r.reason}" for r in results if r.status == "failed"]:
-            raise CatalogueError("; ".join(failures))
-        return [result.id for result in results]
+        details = Details(
+            title=title, kind=kind, width_m=width_m, position=Position.of(position),
+            link=link, description=description, fields=fields,
+        )  # fmt: skip
+        additions, problems = gather(
+            [Path(path) for path in paths],
+            object_id,
+            details,
+            corners_from(box, corners),
+            None if manifest is None else Path(manifest),
+        )
+        writer = self._writer
+        ids = []
+        for result in writer.sync(additions, False).pictures if replace else writer.add(additions):
+            on_result(result)
+            if result.status == "failed":
+                problems.append(result.problem)
+            ids.append(result.id)
+        if problems:
+            raise CatalogueError("; ".join(problems))
+        return ids
 
-    def remove(self, *object_ids: str) -> None:
-        """Remove objects. If some are unknown, the rest still go, and an error names them."""
-        if unknown := self._writer.remove(object_ids):
-            raise CatalogueError(f"no object has the id {', '.join(map(repr, unknown))}")
+    def edit(self, object_id: str, **details: Unpack[Details]) -> None:
+        """Set an object's title or other details. None clears one."""
+        if unknown := details.keys() - Details.__optional_keys__:
+            raise ArgumentError(f"an object has no {min(unknown)}; free ones go in `fields`")
+        if "position" in details:
+            details["position"] = Position.of(details["position"])
+        self._writer.edit(object_id, details)
+
+    def remove(self, *object_ids: str, image: str | None = None) -> None:
+        """Erase objects, or only their picture with the file name `image`.
+
+        If some are unknown, the rest still go, and an error names them.
+        """
+        if missing := self._writer.remove(object_ids, image):
+            raise CatalogueError("; ".join(missing))
+
+    def sync(self, manifest: _Path, *, dry_run: bool = False) -> SyncReport:
+        """Make the catalogue hold what the manifest lists and nothing else, in one revision."""
+        return self._writer.sync(gather_for_sync(Path(manifest)), True, dry_run)
+
+    def check(self) -> CheckReport:
+        """Find damage, and rebuild what is derived from the stored pictures."""
+        return check(self._writer.database)
+
+    def backup(self, file: _Path) -> None:
+        """Write the newest revision to a ZIP file."""
+        with contextlib.closing(Database(self._database.folder)) as database:
+            backup.back_up(database, Path(file))
+
+    @classmethod
+    def restore(cls, file: _Path, folder: _Path) -> Self:
+        """Unpack a backup into a new folder, and open it."""
+        backup.restore(Path(file), Path(folder))
+        return cls(folder, create=False)
+
+    def wait_for_merges(self) -> None:
+        """Return once the background work that follows a change is done."""
+        self._writer.merger.wait()
 
     def objects(self) -> list[ListedObject]:
         return list_objects(self._database)
@@ -86,6 +150,7 @@ class Catalogue:
             pass
 
     def close(self) -> None:
+        self._writer.close()
         self._database.close()
 
     def __fspath__(self) -> str:

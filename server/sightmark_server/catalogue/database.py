@@ -3,86 +3,41 @@
 import contextlib
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from sightmark_protocol.errors import CatalogueError
+from sightmark_server import durable
+from sightmark_server.catalogue import rows, schema
+from sightmark_server.index.entry import VERSIONS
 
-FORMAT_VERSION = 1
 FILE_NAME = "catalogue.sqlite"
 _LOCK_WAIT_S = 600
-
-_SCHEMA = (
-    """CREATE TABLE objects (
-        id TEXT PRIMARY KEY,
-        title TEXT NOT NULL,
-        kind TEXT CHECK (kind IN ('flat', 'solid')),
-        width_m REAL,
-        latitude REAL,
-        longitude REAL
-    )""",
-    "CREATE INDEX objects_by_latitude ON objects (latitude)",
-    # AUTOINCREMENT never reuses a number, which segments and tombstones rely on.
-    """CREATE TABLE pictures (
-        number INTEGER PRIMARY KEY AUTOINCREMENT,
-        object_id TEXT NOT NULL REFERENCES objects ON DELETE CASCADE,
-        name TEXT NOT NULL,
-        sha256 TEXT NOT NULL,
-        UNIQUE (object_id, sha256)
-    )""",
-    "CREATE INDEX pictures_by_content ON pictures (sha256)",
-    """CREATE TABLE changes (
-        revision INTEGER PRIMARY KEY AUTOINCREMENT,
-        action TEXT NOT NULL,
-        pictures INTEGER NOT NULL
-    )""",
-    # The tables below are derived from the stored pictures.
-    """CREATE TABLE templates (
-        picture INTEGER PRIMARY KEY REFERENCES pictures ON DELETE CASCADE,
-        width INTEGER NOT NULL,
-        height INTEGER NOT NULL,
-        jpeg BLOB NOT NULL
-    )""",
-    """CREATE TABLE segments (
-        place INTEGER PRIMARY KEY,
-        name TEXT NOT NULL,
-        pictures INTEGER NOT NULL,
-        version TEXT NOT NULL
-    )""",
-    "CREATE TABLE tombstones (picture INTEGER PRIMARY KEY)",
-    # `newest` is the last picture that existed when the list was written.
-    """CREATE TABLE neighbours (
-        picture INTEGER PRIMARY KEY REFERENCES pictures ON DELETE CASCADE,
-        newest INTEGER NOT NULL,
-        edges BLOB NOT NULL
-    )""",
-    "CREATE INDEX neighbours_by_newest ON neighbours (newest)",
-)
+_RETRY_S = 0.02
+_DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
 
 class Database:
     """One connection. Use it inside `reading` or `writing`, from any thread."""
 
-    def __init__(self, folder: Path, create: bool) -> None:
+    def __init__(self, folder: Path, create: bool = False) -> None:
         self.folder = folder
         self._lock = threading.RLock()
-        with self._explained():
+        with self.explained():
             if not (folder / FILE_NAME).exists():
                 _prepare_folder(folder, create)
             self._connection = sqlite3.connect(
                 folder / FILE_NAME, _LOCK_WAIT_S, isolation_level=None, check_same_thread=False
             )
+            self._connection.row_factory = sqlite3.Row
             self._connection.executescript(
                 "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
             )
-            if self.value("PRAGMA user_version") == 0:
-                self._create_tables()
-            if (version := self.value("PRAGMA user_version")) > FORMAT_VERSION:
-                raise CatalogueError(
-                    f"{folder} has catalogue format {version}, and this sightmark reads up to "
-                    f"{FORMAT_VERSION}; upgrade sightmark"
-                )
+            if self.value("PRAGMA user_version") < schema.FORMAT_VERSION:
+                self._upgrade()
+            self.refuse_if_newer()
 
     def execute(self, statement: str, *values: Any) -> sqlite3.Cursor:
         return self._connection.execute(statement, values)
@@ -106,33 +61,78 @@ class Database:
     def log_change(self, action: str, pictures: int) -> None:
         self.execute("INSERT INTO changes (action, pictures) VALUES (?, ?)", action, pictures)
 
-    def picture_path(self, sha256: str) -> Path:
-        return self.folder / "pictures" / sha256[:2] / sha256
+    def put(self, table: Literal["objects", "pictures"], row: dict[str, Any]) -> int:
+        return rows.put(self._connection, table, row)
+
+    def find_object(self, object_id: str) -> sqlite3.Row | None:
+        return self.execute(
+            "SELECT * FROM objects WHERE key = ?", rows.key_of(object_id)
+        ).fetchone()
+
+    def versions(self) -> dict[str, int]:
+        """Of the code that made the store and the index."""
+        return dict(self.execute("SELECT part, version FROM versions").fetchall())
+
+    def refuse_if_newer(self) -> None:
+        self._refuse_past("format", self.value("PRAGMA user_version"), schema.FORMAT_VERSION)
+        for part, version in self.versions().items():
+            self._refuse_past(part, version, VERSIONS.get(part, 0))
+
+    def empty_log(self) -> None:
+        """Wait for the readers of earlier revisions, then cut the write-ahead log to nothing."""
+        deadline = time.monotonic() + _LOCK_WAIT_S
+        # SQLite would keep other writers out while it waits, so it is asked in short turns.
+        with self.explained(), contextlib.closing(self._brief_connection()) as connection:
+            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                if time.monotonic() > deadline:
+                    raise CatalogueError(
+                        f"catalogue {self.folder}: the removal is made, but its bytes cannot be "
+                        "erased while another program reads; run `sightmark check` later"
+                    )
+                time.sleep(_RETRY_S)
+
+    def copy_to(self, path: Path) -> None:
+        """Inside `reading`, the copy is of that revision."""
+        with contextlib.closing(sqlite3.connect(path)) as copy:
+            self._connection.backup(copy)
 
     def close(self) -> None:
         with self._lock:
             self._connection.close()
 
-    def _create_tables(self) -> None:
-        self.execute("PRAGMA journal_mode = WAL")
+    def _brief_connection(self) -> sqlite3.Connection:
+        return sqlite3.connect(self.folder / FILE_NAME, 5 * _RETRY_S, isolation_level=None)
+
+    def _refuse_past(self, part: str, version: int, known: int) -> None:
+        if version > known:
+            raise CatalogueError(
+                f"{self.folder} has catalogue {part} {version}, and this sightmark reads up to "
+                f"{known}; upgrade sightmark"
+            )
+
+    def _upgrade(self) -> None:
+        # SQLite does not wait for the lock that a change of journal needs.
+        with durable.locked(self.folder):
+            self.execute(f"PRAGMA page_size = {rows.PAGE_BYTES}")
+            self.value("PRAGMA journal_mode = WAL")
         with self.writing():
-            if self.value("PRAGMA user_version") == 0:  # another process may have been first
-                for statement in _SCHEMA:
-                    self.execute(statement)
-                self.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            schema.upgrade(self._connection)
 
     @contextlib.contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:
-        with self._lock, self._explained(), self._connection:
+        with self._lock, self.explained(), self._connection:
             self.execute(begin)
             yield
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
+        """Turns the failures of SQLite and the disk into ones that name the catalogue."""
         try:
             yield
         except (sqlite3.DatabaseError, OSError) as error:
-            raise CatalogueError(f"catalogue {self.folder}: {error}") from error
+            is_damaged = getattr(error, "sqlite_errorname", "").startswith(_DAMAGED)
+            advice = "; restore a backup" if is_damaged else ""
+            raise CatalogueError(f"catalogue {self.folder}: {error}{advice}") from error
 
 
 def _prepare_folder(folder: Path, create: bool) -> None:
@@ -142,8 +142,11 @@ def _prepare_folder(folder: Path, create: bool) -> None:
         raise CatalogueError(
             f"no catalogue at {folder}; make one with `sightmark add {folder} PICTURE`"
         )
-    if any(not entry.name.startswith((".", FILE_NAME)) for entry in folder.glob("*")):
+    names = [entry.name for entry in folder.glob("*")]
+    # Another process may have made the catalogue a moment ago.
+    if FILE_NAME not in names and any(not name.startswith(".") for name in names):
         raise CatalogueError(
             f"{folder} is not a catalogue and holds other data; name a new or empty folder"
         )
     folder.mkdir(parents=True, exist_ok=True)
+    durable.sync_folders([folder.parent])

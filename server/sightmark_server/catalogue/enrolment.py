@@ -1,15 +1,19 @@
-"""Turning a picture file into all that the catalogue keeps of it. This touches no catalogue."""
+"""Turning a picture file into all that the catalogue keeps of it. This opens no database."""
 
 import hashlib
-import os
-import unicodedata
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightmark_protocol import geometry, limits, picture_files, pictures
-from sightmark_protocol.errors import CatalogueError, PictureError
+from sightmark_protocol import geometry, picture_files, pictures
+from sightmark_protocol.errors import PictureError
 from sightmark_protocol.geometry import Size
-from sightmark_protocol.messages import Kind, Position
+from sightmark_protocol.messages import Corners
+from sightmark_server import durable
+from sightmark_server.catalogue import rating
+from sightmark_server.catalogue.additions import clean_text
+from sightmark_server.catalogue.capture import Capture, read_capture
+from sightmark_server.catalogue.rectifying import rectified
 from sightmark_server.index.entry import Entry
 
 _TEMPLATE_PIXELS = 280 * 280
@@ -19,48 +23,51 @@ _MIN_SIDE = 32
 
 
 @dataclass(frozen=True)
-class AddOptions:
-    """What is left as None keeps the object's present value, or the default."""
-
-    object_id: str | None = None  # the pictures are views of this one object
-    title: str | None = None  # default: the id
-    kind: Kind | None = None
-    width_m: float | None = None
-    position: Position | None = None
-
-    def __post_init__(self) -> None:
-        for name, text in (("an id", self.object_id), ("a title", self.title)):
-            if text is not None and not 0 < len(text.strip()) <= limits.MAX_TEXT_CHARACTERS:
-                raise CatalogueError(f"{name} needs 1 to {limits.MAX_TEXT_CHARACTERS} characters")
-        if self.kind not in (None, "flat", "solid"):
-            raise CatalogueError(f"kind must be flat or solid, not {self.kind!r}")
-        if self.width_m is not None and not 0 < self.width_m < 1e5:
-            raise CatalogueError("width must be a positive number of metres")
+class Derived:
+    entry: Entry
+    template: bytes
+    size: Size  # the template's
+    quality: rating.Quality
 
 
 @dataclass(frozen=True)
 class Prepared:
+    name: str
+    sha256: str
+    corners: Corners | None
+    capture: Capture
+    derived: Derived
+    copy: Path | None  # on disk, in a scratch folder of the catalogue
+
+
+@dataclass(frozen=True)
+class PictureFile:
+    name: str
     data: bytes
     sha256: str
-    template: bytes
-    template_size: Size
-    entry: Entry
+
+    @classmethod
+    def read(cls, path: Path) -> "PictureFile":
+        data = picture_files.read_file(path)
+        return cls(clean_text(path.name), data, hashlib.sha256(data).hexdigest())
+
+    def prepare(self, corners: Corners | None, scratch: Path | None) -> Prepared:
+        derived = derive(self.data, corners)
+        if copy := scratch and scratch / uuid.uuid4().hex:
+            with durable.new_file(copy) as file:
+                file.write(self.data)
+        return Prepared(self.name, self.sha256, corners, read_capture(self.data), derived, copy)
 
 
-def prepare(path: Path, kind: Kind | None) -> Prepared:
-    data = picture_files.read_file(path)
-    bgr = picture_files.decode(data, colour=True).pixels
+def derive(data: bytes, corners: Corners | None) -> Derived:
+    bgr = rectified(data, corners) if corners else picture_files.decode(data, colour=True).pixels
     grey = pictures.grey_copy(bgr)
     if min(grey.shape) < _MIN_SIDE:
         raise PictureError(f"too small or too narrow to recognise (under {_MIN_SIDE} pixels)")
-    entry = Entry.from_picture(bgr, kind == "solid")
-    if len(entry.words) < _MIN_FEATURES:
+    entry = Entry.from_picture(bgr)
+    if len(entry.features) < _MIN_FEATURES:
         raise PictureError("too plain to recognise: it has almost no detail")
     size = pictures.size_within(geometry.size_of(grey), _TEMPLATE_PIXELS)
-    jpeg = pictures.encode_jpeg(pictures.resize(grey, size), _TEMPLATE_QUALITY)
-    return Prepared(data, hashlib.sha256(data).hexdigest(), jpeg, size, entry)
-
-
-def clean_text(text: str) -> str:
-    """Valid Unicode in one spelling, whichever system the name came from."""
-    return unicodedata.normalize("NFC", os.fsencode(text).decode(errors="replace"))
+    template = pictures.resize(grey, size)
+    jpeg = pictures.encode_jpeg(template, _TEMPLATE_QUALITY)
+    return Derived(entry, jpeg, size, rating.rate(template, entry))

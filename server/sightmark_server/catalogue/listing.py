@@ -1,7 +1,9 @@
 """What a catalogue holds."""
 
-import itertools
+import json
+import sqlite3
 from dataclasses import dataclass
+from typing import Any
 
 from sightmark_protocol.messages import Kind
 from sightmark_server.catalogue.database import Database
@@ -13,20 +15,36 @@ class ListedObject:
     title: str
     kind: Kind | None
     width_m: float | None
-    position: tuple[float, float] | None  # latitude and longitude
+    position: tuple[float, float] | None  # as stated, or else where it was first photographed
     images: tuple[str, ...]  # file names, as enrolled
+    link: str | None
+    description: str | None
+    fields: dict[str, Any]
+    taken: str | None  # when it was first photographed, in ISO 8601
 
 
 def list_objects(database: Database) -> list[ListedObject]:
     with database.reading():
-        rows = database.execute(
-            """SELECT id, title, kind, width_m, latitude, longitude, name FROM objects
-            JOIN pictures ON object_id = id ORDER BY id, number"""
-        )
-        objects = []
-        for about, group in itertools.groupby(rows, lambda row: row[:-1]):
-            object_id, title, kind, width_m, latitude, longitude = about
-            position = None if latitude is None else (latitude, longitude)
-            names = tuple(row[-1] for row in group)
-            objects.append(ListedObject(object_id, title, kind, width_m, position, names))
-        return objects
+        objects = [listed(database, row) for row in database.execute("SELECT * FROM objects")]
+    return sorted(objects, key=lambda listed: listed.id)
+
+
+def listed(database: Database, row: sqlite3.Row) -> ListedObject:
+    """From a row of `objects`, inside a transaction."""
+    pictures = database.execute(
+        "SELECT name, latitude, longitude, taken FROM pictures WHERE object = ? ORDER BY number",
+        row["number"],
+    ).fetchall()
+    places = ((p["latitude"], p["longitude"]) for p in (row, *pictures))
+    return ListedObject(
+        id=row["id"],
+        title=row["title"] or row["id"],
+        kind=row["kind"],
+        width_m=row["width_m"],
+        position=next((place for place in places if place[0] is not None), None),
+        images=tuple(picture["name"] for picture in pictures),
+        link=row["link"],
+        description=row["description"],
+        fields=json.loads(row["fields"] or "{}"),
+        taken=min((picture["taken"] for picture in pictures if picture["taken"]), default=None),
+    )

@@ -2,21 +2,26 @@
 
 import contextlib
 import functools
+import hashlib
+import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+
+import numpy as np
 
 from sightmark_protocol import pictures
 from sightmark_protocol.alignment import Anchor
 from sightmark_protocol.errors import CatalogueError
 from sightmark_protocol.geometry import Array, Size
 from sightmark_protocol.messages import Kind, Position
+from sightmark_server.catalogue import rows
+from sightmark_server.catalogue.additions import clean_text
 from sightmark_server.catalogue.database import Database
-from sightmark_server.catalogue.enrolment import clean_text
-from sightmark_server.catalogue.manifest import Manifest, StaleIndexError
-from sightmark_server.catalogue.writer import Writer
+from sightmark_server.catalogue.rebuilding import rebuild_if_stale
+from sightmark_server.catalogue.segments import Segments, StaleIndexError
 from sightmark_server.features import codebook
-from sightmark_server.index.entry import unpack_keypoints
+from sightmark_server.index.entry import FEATURE, unpack_keypoints
 from sightmark_server.index.inverted import Index
 
 _CACHED_VIEWS = 128
@@ -37,17 +42,22 @@ class View:
     width_m: float | None
     position: Position | None
     size: Size
-    template_key: str
     template_jpeg: bytes
     keypoints: Array
     vectors: Array
     scorer: Array
 
     @functools.cached_property
+    def template_key(self) -> str:
+        return hashlib.sha256(self.template_jpeg).hexdigest()[:16]
+
+    @functools.cached_property
     def template(self) -> Array:
         template = pictures.decode_template(self.template_jpeg)
         if template is None:
-            raise CatalogueError(f"the template of {self.object_id!r} is damaged")
+            raise CatalogueError(
+                f"the template of {self.object_id!r} is damaged; run `sightmark check`"
+            )
         return template
 
     @functools.cached_property
@@ -71,48 +81,68 @@ class Snapshot:
         return self._database.value("SELECT count(*) FROM objects")
 
     def pictures_near(self, position: Position) -> list[int]:
-        """Those of objects within sight of a position, allowing for its accuracy."""
+        """Those within sight of a position, allowing for its accuracy. Where an object's position
+        is not stated, each of its pictures counts as being where it was taken."""
         reach = (_SIGHT_M + 2 * (position.accuracy_m or 0)) / _METRES_PER_DEGREE
         across = reach / max(math.cos(math.radians(position.latitude)), 1e-6)
-        rows = self._database.execute(
-            """SELECT number FROM objects JOIN pictures ON object_id = id
-            WHERE latitude BETWEEN ?1 - ?2 AND ?1 + ?2
-            AND min(abs(longitude - ?3), 360 - abs(longitude - ?3)) <= ?4 LIMIT ?5""",
+        near = """{0}.latitude BETWEEN ?1 - ?2 AND ?1 + ?2
+            AND min(abs({0}.longitude - ?3), 360 - abs({0}.longitude - ?3)) <= ?4"""
+        joined = "SELECT p.number FROM pictures p JOIN objects o ON o.number = object"
+        found = self._database.execute(
+            f"""{joined} WHERE {near.format("o")} UNION ALL
+            {joined} WHERE {near.format("p")} AND o.latitude IS NULL LIMIT ?5""",
             position.latitude, reach, position.longitude, across, _MAX_NEARBY,
         )  # fmt: skip
-        return [number for (number,) in rows]
+        return [number for (number,) in found]
 
     def names(self, picture: int) -> tuple[str, str]:
         """A picture's file name, and its object's id."""
-        statement = "SELECT name, object_id FROM pictures WHERE number = ?"
-        return self._database.execute(statement, picture).fetchone()
+        name, object_id = self._database.execute(
+            """SELECT name, id FROM pictures p JOIN objects o ON o.number = object
+            WHERE p.number = ?""",
+            picture,
+        ).fetchone()
+        return name, object_id
 
     def views_of(self, object_id: str) -> list[int]:
-        rows = self._database.execute("SELECT number FROM pictures WHERE object_id = ?", object_id)
-        return [number for (number,) in rows]
+        found = self._database.execute(
+            "SELECT number FROM pictures WHERE object = (SELECT number FROM objects WHERE key = ?)",
+            rows.key_of(object_id),
+        )
+        return [number for (number,) in found]
+
+    def colours(self, numbers: Array) -> Array:
+        """A row for each of these pictures."""
+        found = self._database.execute(
+            "SELECT colours FROM json_each(?) JOIN pictures ON number = value ORDER BY key",
+            json.dumps(numbers.tolist()),
+        )
+        return np.frombuffer(b"".join(row[0] for row in found), np.uint8).reshape(len(numbers), -1)
 
     def _load_view(self, picture: int) -> View:
         row = self._database.execute(
-            """SELECT name, id, title, kind, width_m, latitude, longitude, sha256,
-            jpeg, width, height
-            FROM pictures JOIN objects ON id = object_id JOIN templates ON picture = number
-            WHERE number = ?""",
+            """SELECT name, id, coalesce(title, id), kind, width_m,
+            coalesce(o.latitude, p.latitude), coalesce(o.longitude, p.longitude),
+            width, height, features, template
+            FROM pictures p JOIN objects o ON o.number = object WHERE p.number = ?""",
             picture,
         ).fetchone()
-        name, object_id, title, kind, width_m, latitude, longitude, sha256, jpeg = row[:-2]
+        name, object_id, title, kind, width_m, latitude, longitude, width, height, data, jpeg = row
         position = None if latitude is None else Position(latitude, longitude)
-        codes, keypoints = self.index.stored_features(picture)
-        vectors = codebook.shipped().decode(codes)
+        features = np.frombuffer(data, FEATURE)
+        vectors = codebook.shipped().decode(features["code"])
+        keypoints = unpack_keypoints(features["keypoint"], (width, height))
         return View(
-            picture, name, object_id, title, kind, width_m, position, row[-2:], sha256[:16], jpeg,
-            unpack_keypoints(keypoints, row[-2:]), vectors, codebook.scorer(vectors),
+            picture, name, object_id, title, kind, width_m, position, (width, height), jpeg,
+            keypoints, vectors, codebook.scorer(vectors),
         )  # fmt: skip
 
 
 class Reader:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._snapshot: Snapshot | None = None
+        self._segments = Segments(database)
+        self._newest: tuple[object, Snapshot] | None = None  # with the state that it shows
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
@@ -120,13 +150,14 @@ class Reader:
         database = self._database
         while True:
             with database.reading():
-                if self._snapshot is None or self._snapshot.revision != database.revision():
+                state = database.revision(), self._segments.listed()
+                if self._newest is None or self._newest[0] != state:
                     try:
-                        self._snapshot = Snapshot(database, Manifest(database).open_index())
+                        self._newest = state, Snapshot(database, self._segments.open_index())
                     except StaleIndexError:
-                        self._snapshot = None
-                if self._snapshot is not None:
-                    yield self._snapshot
+                        self._newest = None
+                if self._newest is not None:
+                    yield self._newest[1]
                     return
-            # Either a writer has just merged those segments away, or they need rebuilding.
-            Writer(database).repair_index()
+            # Either a merge has just deleted those segments, or they need rebuilding.
+            rebuild_if_stale(database)

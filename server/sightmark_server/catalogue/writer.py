@@ -1,182 +1,170 @@
-"""Changing a catalogue. Files reach the disk before the commit that names them."""
+"""Adding, editing and removing. A call returns, or a result is yielded, once it is on disk."""
 
 import contextlib
-import itertools
-import os
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+import functools
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
-from sightmark_protocol.errors import CatalogueError, PictureError
-from sightmark_protocol.messages import Kind
-from sightmark_server import durable
+from sightmark_protocol.errors import CatalogueError
+from sightmark_server import parallel
+from sightmark_server.catalogue import originals
+from sightmark_server.catalogue.additions import Addition, Details, checked_details, clean_text
+from sightmark_server.catalogue.change import Change, changing
 from sightmark_server.catalogue.database import Database
-from sightmark_server.catalogue.enrolment import AddOptions, Prepared, clean_text, prepare
-from sightmark_server.catalogue.manifest import Manifest, StaleIndexError
-from sightmark_server.index.entry import Entry
+from sightmark_server.catalogue.examining import (
+    AddResult,
+    Enrolled,
+    Examined,
+    Outcome,
+    enrolled_pictures,
+    examine,
+    id_for,
+)
+from sightmark_server.catalogue.merging import Merger
+from sightmark_server.catalogue.reader import Reader
+from sightmark_server.catalogue.rebuilding import rebuild_if_stale
+from sightmark_server.catalogue.scratch import scratch_folder
+from sightmark_server.catalogue.sync import Sync, SyncReport, Watcher
+from sightmark_server.recognition.resemblance import resembled
 
-_BATCH_PICTURES = 64  # one commit each
-
-
-@dataclass(frozen=True)
-class AddResult:
-    path: Path
-    id: str
-    status: Literal["added", "unchanged", "failed"]
-    reason: str = ""  # why it failed
+_BATCH_S = 0.6  # pictures that are ready within this time share a commit
 
 
 class Writer:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._manifest = Manifest(database)
+    """It has a connection of its own, so that reading in other threads goes on."""
 
-    def add(self, paths: Iterable[Path], options: AddOptions) -> Iterator[AddResult]:
-        """Enrol picture files. A result is yielded once its picture is on disk."""
-        with self._database.reading():
-            known = self._database.value("SELECT kind FROM objects WHERE id = ?", options.object_id)
-        for batch in _prepared_batches((path, options.kind or known) for path in paths):
-            with self._changing():
-                entries: dict[int, Entry] = {}
-                results = [self._insert(*item, options, entries) for item in batch]
-                if entries:
-                    self._manifest.append(entries)
-                if any(result.status != "failed" for result in results):
-                    self._database.log_change("add", len(entries))
-            yield from results
+    def __init__(self, folder: Path, create: bool = False) -> None:
+        self.database = Database(folder, create)
+        self.merger = Merger(folder)
+        self._reader = Reader(self.database)
 
-    def remove(self, object_ids: Iterable[str]) -> list[str]:
-        """Remove objects with their pictures. Returns the ids that were not there."""
-        database = self._database
-        unknown = []
-        removed: list[tuple[int, str]] = []
-        with self._changing():
+    def add(self, additions: Iterable[Addition]) -> Iterator[AddResult]:
+        """Enrol on all cores. Results come in order."""
+        folder = self.database.folder
+        with self.working() as scratch:
+            enrolled = functools.lru_cache(1)(self._enrolled_now)
+            jobs = ((addition, enrolled(id_for(addition))) for addition in additions)
+            results = parallel.mapped(lambda job: examine(*job, folder, scratch), jobs)
+            with contextlib.closing(results):
+                for batch in _batches(results):
+                    with changing(self.database, scratch, "add") as change:
+                        applied = [self._apply(change, examined) for examined in batch]
+                    yield from self._with_resemblances(applied)
+                    self.merger.wake()
+
+    def sync(
+        self,
+        additions: Sequence[Addition],
+        remove_others: bool,
+        dry_run: bool = False,
+        watch: Watcher = lambda steps, _: steps,
+    ) -> SyncReport:
+        """Give the objects these pictures in place of their own, all in one revision."""
+        with contextlib.ExitStack() as stack:
+            if dry_run:
+                rebuild_if_stale(self.database)
+                stack.enter_context(self.database.reading())
+                sync = Sync(self.database, None, None)
+            else:
+                scratch = stack.enter_context(self.working())
+                change = stack.enter_context(changing(self.database, scratch, "sync"))
+                sync = Sync(self.database, change, scratch)
+            sync.set_objects(additions, watch)
+            if remove_others:
+                sync.remove_all_but(additions)
+        return replace(sync.report, pictures=self._with_resemblances(sync.outcomes))
+
+    def edit(self, object_id: str, details: Details) -> None:
+        with self.working() as scratch, changing(self.database, scratch, "edit") as change:
+            if self.database.find_object(object_id := clean_text(object_id)) is None:
+                raise CatalogueError(f"no object has the id {object_id!r}")
+            change.describe(object_id, checked_details(details))
+
+    def remove(self, object_ids: Iterable[str], image: str | None = None) -> list[str]:
+        """Erase objects, or only their pictures with the file name `image`.
+
+        An object goes with its last picture. Returns a line for each that was not there.
+        """
+        missing = []
+        with self.working() as scratch, changing(self.database, scratch, "remove") as change:
             for object_id in dict.fromkeys(map(clean_text, object_ids)):
-                removed += database.execute(
-                    "SELECT number, sha256 FROM pictures WHERE object_id = ?", object_id
-                )
-                if not database.execute("DELETE FROM objects WHERE id = ?", object_id).rowcount:
-                    unknown.append(object_id)
-            if removed:
-                self._manifest.bury([number for number, _ in removed])
-                database.log_change("remove", len(removed))
-        with database.writing():
-            for _, sha256 in removed:
-                if not database.value("SELECT 1 FROM pictures WHERE sha256 = ?", sha256):
-                    database.picture_path(sha256).unlink(missing_ok=True)
-        return unknown
-
-    def repair_index(self) -> None:
-        """Rebuild the index from the stored pictures, if it needs that."""
-        with self._changing():
-            pass
+                if (row := self.database.find_object(object_id)) is None:
+                    missing.append(f"no object has the id {object_id!r}")
+                    continue
+                held = enrolled_pictures(self.database, object_id).values()
+                chosen = [old for old in held if image is None or old.name == clean_text(image)]
+                if not chosen:
+                    missing.append(f"{object_id!r} has no picture named {image!r}")
+                for picture in chosen:
+                    change.remove_picture(picture.number)
+                if len(chosen) == len(held):
+                    change.remove_object(row["number"])
+        return missing
 
     @contextlib.contextmanager
-    def _changing(self) -> Iterator[None]:
-        with self._database.writing():
-            try:
-                self._manifest.open_index()
-            except StaleIndexError:
-                self._rebuild()
-            yield
-        # Only after the commit is it certain that the old segments are not needed.
-        with self._database.writing():
-            self._manifest.sweep()
+    def working(self) -> Iterator[Path]:
+        """Around any change. It gives a scratch folder, and erases what the change removed."""
+        database = self.database
+        rebuild_if_stale(database)
+        with database.explained():
+            with scratch_folder(database.folder) as scratch:
+                yield scratch
+            originals.erase_removed(database)
+        self.merger.wake()
 
-    def _insert(
-        self,
-        path: Path,
-        picture: Prepared | PictureError,
-        options: AddOptions,
-        entries: dict[int, Entry],
-    ) -> AddResult:
-        database = self._database
-        object_id = clean_text(options.object_id or path.stem)
-        if isinstance(picture, PictureError):
-            return AddResult(path, object_id, "failed", str(picture))
-        if not object_id.strip():
-            return AddResult(
-                path, object_id, "failed", "its name is blank; give it an id with --object"
-            )
-        enrolled = database.value(
-            "SELECT 1 FROM pictures WHERE object_id = ? AND sha256 = ?", object_id, picture.sha256
-        )
-        taken = database.value("SELECT 1 FROM objects WHERE id = ?", object_id)
-        if taken and not enrolled and options.object_id is None:
-            reason = f"the id {object_id!r} belongs to another picture; choose one with --object"
-            return AddResult(path, object_id, "failed", reason)
-        if not taken:
-            database.execute("INSERT INTO objects (id, title) VALUES (?, ?)", object_id, object_id)
-        database.execute(
-            """UPDATE objects SET title = coalesce(?, title), kind = coalesce(?, kind),
-            width_m = coalesce(?, width_m) WHERE id = ?""",
-            options.title and clean_text(options.title), options.kind, options.width_m, object_id,
+    def close(self) -> None:
+        """Waits for merging."""
+        self.merger.close()
+        self.database.close()
+
+    def _enrolled_now(self, object_id: str) -> dict[str, Enrolled]:
+        with self.database.reading():
+            return enrolled_pictures(self.database, object_id)
+
+    def _apply(self, change: Change, examined: Examined) -> Outcome:
+        addition, prepared = examined.addition, examined.prepared
+        row = self.database.find_object(examined.object_id)
+        same = row and self.database.value(
+            "SELECT number FROM pictures WHERE object = ? AND sha256 = ?",
+            row["number"], examined.sha256,
         )  # fmt: skip
-        if options.position is not None:
-            database.execute(
-                "UPDATE objects SET latitude = ?, longitude = ? WHERE id = ?",
-                options.position.latitude, options.position.longitude, object_id,
-            )  # fmt: skip
-        if enrolled:
-            return AddResult(path, object_id, "unchanged")
-        self._store_file(picture)
-        number = database.value(
-            "INSERT INTO pictures (object_id, name, sha256) VALUES (?, ?, ?) RETURNING number",
-            object_id, clean_text(path.name), picture.sha256,
-        )  # fmt: skip
-        self._derive(number, picture, entries)
-        return AddResult(path, object_id, "added")
+        if examined.failure:
+            return examined.failed(examined.failure)
+        if addition.path is None and row is None:
+            return examined.failed("it has no picture, and is not in the catalogue")
+        if addition.path is not None and prepared is None and not same:
+            return examined.failed("it was removed while it was being added")
+        if row and not same and addition.object_id is None:
+            taken = f"the id {examined.object_id!r} belongs to another picture"
+            return examined.failed(f"{taken}; choose one with --object, or use --replace")
+        number = change.describe(examined.object_id, addition.details)
+        if prepared is None or (same and not examined.old and not addition.corners):
+            return examined.unchanged()
+        if same:
+            change.remove_picture(same)
+        return examined.added(change.add_picture(number, prepared))
 
-    def _store_file(self, picture: Prepared) -> None:
-        if self._database.value("SELECT 1 FROM pictures WHERE sha256 = ?", picture.sha256):
-            return
-        path = self._database.picture_path(picture.sha256)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with durable.new_file(path) as file:
-            file.write(picture.data)
-        durable.sync_folders([path.parent, path.parent.parent])
-
-    def _derive(self, number: int, picture: Prepared, entries: dict[int, Entry]) -> None:
-        self._database.execute(
-            "REPLACE INTO templates VALUES (?, ?, ?, ?)",
-            number,
-            *picture.template_size,
-            picture.template,
-        )
-        entries[number] = picture.entry
-
-    def _rebuild(self) -> None:
-        database = self._database
-        self._manifest.clear()
-        database.execute("DELETE FROM neighbours")
-        rows = database.execute(
-            "SELECT number, sha256, kind FROM pictures JOIN objects ON id = object_id ORDER BY 1"
-        ).fetchall()
-        numbers = (number for number, _, _ in rows)
-        for batch in _prepared_batches((database.picture_path(sha), kind) for _, sha, kind in rows):
-            entries: dict[int, Entry] = {}
-            for (path, picture), number in zip(batch, numbers, strict=False):
-                if isinstance(picture, PictureError):
-                    raise CatalogueError(f"cannot rebuild the index: {path}: {picture}")
-                self._derive(number, picture, entries)
-            self._manifest.append(entries)
-        database.log_change("rebuild", len(rows))
+    def _with_resemblances(self, outcomes: list[Outcome]) -> list[AddResult]:
+        results = []
+        with self._reader.snapshot() as catalogue:
+            for result, number, postings in outcomes:
+                # Another process may have removed it already.
+                if postings and self.database.value(
+                    "SELECT 1 FROM pictures WHERE number = ?", number
+                ):
+                    found = resembled(catalogue, number, postings)
+                    same = tuple(name for name, is_same in found.items() if is_same)
+                    alike = tuple(name for name in found if name not in same)
+                    result = replace(result, duplicates=same, look_alikes=alike)
+                results.append(result)
+        return results
 
 
-def _prepared_batches(
-    files: Iterable[tuple[Path, Kind | None]],
-) -> Iterator[list[tuple[Path, Prepared | PictureError]]]:
-    remaining = iter(files)
-    # Decoding and extraction release the GIL, and threads ask no `__main__` guard of callers.
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        while batch := list(itertools.islice(remaining, _BATCH_PICTURES)):
-            yield list(pool.map(_prepare_or_explain, *zip(*batch, strict=True)))
-
-
-def _prepare_or_explain(path: Path, kind: Kind | None) -> tuple[Path, Prepared | PictureError]:
-    try:
-        return path, prepare(path, kind)
-    except PictureError as error:
-        return path, error
+def _batches(results: Iterator[Examined]) -> Iterator[list[Examined]]:
+    for first in results:
+        batch, deadline = [first], time.monotonic() + _BATCH_S
+        while time.monotonic() < deadline and (more := next(results, None)):
+            batch.append(more)
+        yield batch

@@ -17,8 +17,12 @@ VERSION = 1  # raise it with the file; catalogues then rebuild their index
 PATH = Path(__file__).with_name("codebook.npz")
 DIMENSIONS = 72
 HALF_WORDS = 1024  # a word is a pair of centroids, one for each half of a vector
-SIGNATURE_BITS = 64
+SIGNATURE_BITS = 51  # the highest of 64; the index uses the rest
+SIGNATURE_MASK = np.uint64(2**64 - 2 ** (64 - SIGNATURE_BITS))
+ROTATED_DIMENSIONS = 64
 CODE_BYTES = 12
+# Squared, in units of a residual's mean: below the first a bit is noise, above the second firm.
+_WEAK, _FIRM = 0.3**2, 1.0
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,9 @@ class Words:
 
     numbers: Array  # uint32, features x visits
     signatures: Array  # uint64, features x visits
+    # uint64, features x visits x 2. A differing bit counts once for each mask that has it, so the
+    # bits that another view of the feature could easily flip count for little.
+    masks: Array
 
 
 class Codebook:
@@ -36,7 +43,7 @@ class Codebook:
         self._mean, self._projection, self._rotation, self._pq = mean, projection, rotation, pq
         self._pq_columns = np.ascontiguousarray(pq.transpose(0, 2, 1))
         self._half_scorers = [scorer(half) for half in centroids]
-        self._rotated_centroids = centroids @ rotation.reshape(2, -1, SIGNATURE_BITS)
+        self._rotated_centroids = centroids @ rotation.reshape(2, -1, ROTATED_DIMENSIONS)
 
     def project(self, descriptors: Array) -> Array:
         """Unit vectors along the main directions, partly whitened."""
@@ -123,10 +130,13 @@ def _pair(
     rotated: Array,
     rotated_centroids: Array,
     visits: int,
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
     count, depth = first.shape
     numbers = np.empty((count, visits), np.uint32)
     signatures = np.empty((count, visits), np.uint64)
+    masks = np.empty((count, visits, 2), np.uint64)
+    residual = np.empty(ROTATED_DIMENSIONS, np.float32)
+    kept = SIGNATURE_MASK
     used = np.empty(depth, np.int64)  # how many of the second halves each first half has met
     for index in range(count):
         used[:] = 0
@@ -139,12 +149,22 @@ def _pair(
                         best, best_distance = rank, distance
             a, b = first[index, best], second[index, used[best]]
             used[best] += 1
-            signature = np.uint64(0)
-            for bit in range(SIGNATURE_BITS):
+            energy = np.float32(0)
+            for bit in range(ROTATED_DIMENSIONS):
                 centre = rotated_centroids[0, a, bit] + rotated_centroids[1, b, bit]
-                signature |= np.uint64(rotated[index, bit] > centre) << np.uint64(bit)
-            numbers[index, visit], signatures[index, visit] = a * HALF_WORDS + b, signature
-    return numbers, signatures
+                residual[bit] = rotated[index, bit] - centre
+                energy += residual[bit] * residual[bit]
+            weak = np.float32(_WEAK / ROTATED_DIMENSIONS) * energy
+            firm = np.float32(_FIRM / ROTATED_DIMENSIONS) * energy
+            signature = counted = doubled = np.uint64(0)
+            for bit in range(ROTATED_DIMENSIONS):
+                square = residual[bit] * residual[bit]
+                signature |= np.uint64(residual[bit] > 0) << np.uint64(bit)
+                counted |= np.uint64(square > weak) << np.uint64(bit)
+                doubled |= np.uint64(square > firm) << np.uint64(bit)
+            numbers[index, visit], signatures[index, visit] = a * HALF_WORDS + b, signature & kept
+            masks[index, visit, 0], masks[index, visit, 1] = counted & kept, doubled & kept
+    return numbers, signatures, masks
 
 
 @kernel

@@ -13,7 +13,9 @@ _CENTRE_WEIGHTS = np.exp(-(_OFFSETS**2 + _OFFSETS[:, None] ** 2) / (2 * 0.35**2)
 
 def histogram(bgr: Array) -> Array:
     """A soft histogram that favours the middle of the picture, as uint8."""
-    small = cv2.resize(bgr, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+    # Averaging is only quick over whole pixels, so a multiple of the side is sampled first.
+    samples = cv2.resize(bgr, (4 * _SIDE, 4 * _SIDE), interpolation=cv2.INTER_NEAREST)
+    small = cv2.resize(samples, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     channels = cv2.cvtColor(small, cv2.COLOR_BGR2HSV_FULL).reshape(-1, 3).T / np.float32(256)
     hue, saturation, value = (
         _memberships(channel, bins, wraps)

@@ -9,9 +9,10 @@ from sightmark_protocol.geometry import Array, Size
 from sightmark_server.features import codebook, colour, extractor
 from sightmark_server.features.extractor import Extractor, Selection
 
-# Stored in the catalogue. When it differs, the index is rebuilt from the stored pictures.
-INDEX_VERSION = f"layout 1, extractor {extractor.VERSION}, codebook {codebook.VERSION}"
+# A catalogue records these. If one is older, its store and index are made again.
+VERSIONS = {"layout": 2, "extractor": extractor.VERSION, "codebook": codebook.VERSION}
 
+_STORED = Selection(count=920)  # 15 KB of store and 8 KB of index
 # A building is seen from new angles and in new light, so fewer of its features match.
 _SOLID = Selection(count=2200, favour_large=1.2)
 
@@ -22,29 +23,42 @@ _SIGMA_OCTAVES = 8
 _SMALLEST_SIGMA = 1 / 1024  # of the root of the picture's area
 
 
+FEATURE = np.dtype([("code", "u1", codebook.CODE_BYTES), ("keypoint", "<u4")])
+
+
 @dataclass(frozen=True)
-class Entry:
+class Postings:
+    """What the index keeps of each feature."""
+
     words: Array  # uint32
     signatures: Array  # uint64
-    codes: Array  # uint8, features x CODE_BYTES
-    keypoints: Array  # uint32
-    colours: Array  # uint8, one row
+
+    def as_query(self, rows: slice) -> codebook.Words:
+        """Which bits were firm is not kept, so all count once."""
+        words, signatures = self.words[rows, None].copy(), self.signatures[rows, None].copy()
+        masks = np.zeros((*words.shape, 2), np.uint64)
+        masks[..., 0] = codebook.SIGNATURE_MASK
+        return codebook.Words(words, signatures, masks)
+
+
+@dataclass(frozen=True)
+class Entry:
+    postings: Postings
+    features: Array  # of FEATURE; what the store keeps
+    colours: Array  # uint8
 
     @classmethod
     def from_picture(cls, bgr: Array, is_solid: bool = False) -> "Entry":
         grey = pictures.grey_copy(bgr)
-        features = Extractor(grey).take(_SOLID if is_solid else Selection())
+        found = Extractor(grey).take(_SOLID if is_solid else _STORED)
         book = codebook.shipped()
-        vectors = book.project(features.descriptors)
+        vectors = book.project(found.descriptors)
         words = book.words(vectors, visits=1)
-        packed = pack_keypoints(features.keypoints, geometry.size_of(grey))
-        return cls(
-            words.numbers[:, 0],
-            words.signatures[:, 0],
-            book.encode(vectors),
-            packed,
-            colour.histogram(bgr)[None],
-        )
+        features = np.empty(len(vectors), FEATURE)
+        features["code"] = book.encode(vectors)
+        features["keypoint"] = pack_keypoints(found.keypoints, geometry.size_of(grey))
+        postings = Postings(words.numbers[:, 0], words.signatures[:, 0])
+        return cls(postings, features, colour.histogram(bgr))
 
 
 def pack_keypoints(keypoints: Array, size: Size) -> Array:

@@ -1,116 +1,103 @@
-"""An immutable slice of the feature store and the inverted index, as a folder of arrays."""
+"""An immutable slice of the inverted index, and its bytes.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from pathlib import Path
+A posting is a feature's signature and its key, which is `word * len(pictures) + place`. Postings
+lie in the order of their keys, so each keeps only the key's lowest 13 bits, and a table says where
+every run of 8,192 keys starts. A word and a picture then cost 17.5 bits together at any size.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from sightmark_protocol.geometry import Array
-from sightmark_server import durable
 from sightmark_server.features import codebook
-from sightmark_server.index.entry import Entry
+from sightmark_server.index.entry import Postings
+
+LOW_BITS = 64 - codebook.SIGNATURE_BITS
+LOW_MASK = 2**LOW_BITS - 1
+_WORDS = codebook.HALF_WORDS**2
+_POSTINGS_AT_ONCE = 2**19  # bounds the memory of a merge
 
 
-@dataclass(frozen=True)
 class Segment:
-    # The store. Picture i owns the features from feature_starts[i] to feature_starts[i + 1].
-    pictures: Array  # the catalogue's picture numbers, ascending
-    feature_starts: Array
-    codes: Array
-    keypoints: Array
-    colours: Array  # a row for each picture
-    # The index. The i-th word that occurs owns posting_starts[i] to posting_starts[i + 1].
-    word_bits: Array  # one bit for each possible word, in blocks of 64
-    words_before: Array  # how many words occur before each block
-    posting_starts: Array
-    owners: Array  # places in `pictures`
-    signatures: Array
+    """A view of a buffer, which is not copied. Raises ValueError if it has the wrong length."""
 
-    def __post_init__(self) -> None:
-        # Like mapped arrays, which also spares the kernels a second compilation.
-        for array in vars(self).values():
-            array.flags.writeable = False
-
-    @classmethod
-    def from_entries(cls, entries: Mapping[int, Entry]) -> "Segment":
-        """Keys are picture numbers, in ascending order."""
-        counts = [len(entry.words) for entry in entries.values()]
-        columns = {
-            field.name: np.concatenate([getattr(entry, field.name) for entry in entries.values()])
-            for field in fields(Entry)
-        }
-        owners = np.repeat(np.arange(len(counts)), counts)
-        return cls._assemble(np.array(list(entries)), np.array(counts), owners, **columns)
-
-    @classmethod
-    def merge(cls, segments: Sequence["Segment"], removed: Array) -> "Segment":
-        """One segment with the pictures of all these, oldest first, less the removed ones."""
-        parts = []
-        first_owner = 0
-        for segment in segments:
-            alive = ~np.isin(segment.pictures, removed)
-            counts = np.diff(segment.feature_starts)
-            stored, posted = np.repeat(alive, counts), alive[segment.owners]
-            new_owners = first_owner + np.cumsum(alive) - 1
-            parts.append(
-                (
-                    segment.pictures[alive],
-                    counts[alive],
-                    new_owners[segment.owners[posted]],
-                    np.repeat(segment.words(), np.diff(segment.posting_starts))[posted],
-                    segment.signatures[posted],
-                    segment.codes[stored],
-                    segment.keypoints[stored],
-                    segment.colours[alive],
-                )
-            )
-            first_owner += int(alive.sum())
-        return cls._assemble(*(np.concatenate(column) for column in zip(*parts, strict=True)))
-
-    @classmethod
-    def _assemble(
-        cls,
-        pictures: Array,
-        counts: Array,
-        owners: Array,
-        words: Array,
-        signatures: Array,
-        codes: Array,
-        keypoints: Array,
-        colours: Array,
-    ) -> "Segment":
-        order = np.argsort(words, kind="stable")
-        words = words[order]
-        firsts = np.flatnonzero(np.diff(words.astype(np.int32), prepend=-1))
-        occurs = np.zeros(codebook.HALF_WORDS**2, bool)
-        occurs[words] = True
-        per_block = np.bincount(words[firsts] >> 6, minlength=len(occurs) // 64)
-        return cls(
-            pictures=pictures.astype(np.uint32),
-            feature_starts=np.append(0, np.cumsum(counts)).astype(np.uint32),
-            codes=codes,
-            keypoints=keypoints,
-            colours=colours,
-            word_bits=np.packbits(occurs, bitorder="little").view("<u8"),
-            words_before=(np.cumsum(per_block) - per_block).astype(np.uint32),
-            posting_starts=np.append(firsts, len(words)).astype(np.uint32),
-            owners=owners[order].astype(np.uint32),
-            signatures=signatures[order],
+    def __init__(self, buffer: Any) -> None:
+        count, postings = np.frombuffer(buffer, "<u8", 2).tolist()
+        layout = (("<u8", postings), ("<u4", _runs(count) + 1), ("<u4", count), ("<u2", count))
+        sizes = [np.dtype(kind).itemsize * length for kind, length in layout]
+        if 16 + sum(sizes) != len(buffer):
+            raise ValueError("a segment has the wrong length")
+        offsets = itertools.accumulate(sizes, initial=16)
+        self.postings, self.run_starts, self.pictures, self.feature_counts = (
+            np.frombuffer(buffer, kind, length, offset)
+            for (kind, length), offset in zip(layout, offsets, strict=False)
         )
 
-    @classmethod
-    def open(cls, folder: Path) -> "Segment":
-        names = (field.name for field in fields(cls))
-        return cls(*(np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in names))
+    def unpacked(self, first_word: int, end_word: int) -> tuple[Array, Array, Array]:
+        """The words, places in `pictures` and signatures of a range of words."""
+        count = len(self.pictures)
+        first_run, last_run = first_word * count >> LOW_BITS, end_word * count - 1 >> LOW_BITS
+        starts = self.run_starts[first_run : last_run + 2]
+        postings = self.postings[starts[0] : starts[-1]].view(np.int64)
+        keys = np.repeat(np.arange(first_run, last_run + 1) << LOW_BITS, np.diff(starts))
+        keys |= postings & LOW_MASK
+        rows = slice(*np.searchsorted(keys, [first_word * count, end_word * count]))
+        words = keys[rows] // count
+        return words, keys[rows] - words * count, postings[rows] & ~LOW_MASK
 
-    def words(self) -> Array:
-        """Those that occur, ascending."""
-        return np.flatnonzero(np.unpackbits(self.word_bits.view(np.uint8), bitorder="little"))
 
-    def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True)
-        for name, array in vars(self).items():
-            with durable.new_file(folder / f"{name}.npy") as file:
-                np.save(file, array)
-        durable.sync_folders([folder, folder.parent])
+def built(pictures: Mapping[int, Postings]) -> Iterator[Array]:
+    """The bytes of a segment, in pieces. The mapping's keys are picture numbers."""
+    counts = np.array([len(postings.words) for postings in pictures.values()])
+    words = np.concatenate([postings.words for postings in pictures.values()], dtype=np.int64)
+    keys = words * len(counts) + np.repeat(np.arange(len(counts)), counts)
+    signatures = np.concatenate([postings.signatures for postings in pictures.values()])
+    order = np.argsort(keys)
+    return _pieces(np.array(list(pictures)), counts, [(keys[order], signatures[order])])
+
+
+def merged(segments: Sequence[Segment], removed: Array) -> Iterator[Array]:
+    """The bytes of one segment with the pictures of all these, less the removed ones."""
+    pictures = np.concatenate([segment.pictures for segment in segments])
+    alive = ~np.isin(pictures, removed)
+    counts = np.concatenate([segment.feature_counts for segment in segments])[alive]
+    ends = np.cumsum([len(segment.pictures) for segment in segments])
+    new_places = np.split(np.where(alive, np.cumsum(alive) - 1, -1), ends[:-1])
+
+    def part(first_word: int, end_word: int) -> tuple[Array, Array]:
+        sources = []
+        for segment, renumbered in zip(segments, new_places, strict=True):
+            words, places, signatures = segment.unpacked(first_word, end_word)
+            places = renumbered[places]
+            kept = places >= 0
+            sources.append(((words * len(counts) + places)[kept], signatures[kept]))
+        keys, signatures = map(np.concatenate, zip(*sources, strict=True))
+        order = np.argsort(keys, kind="stable")  # this kind makes use of the sorted runs
+        return keys[order], signatures[order]
+
+    steps = sum(len(segment.postings) for segment in segments) // _POSTINGS_AT_ONCE + 1
+    edges = np.linspace(0, _WORDS, steps + 1).astype(int).tolist()
+    return _pieces(pictures[alive], counts, itertools.starmap(part, itertools.pairwise(edges)))
+
+
+def _pieces(
+    pictures: Array, counts: Array, parts: Iterable[tuple[Array, Array]]
+) -> Iterator[Array]:
+    yield np.array([len(pictures), counts.sum()], "<u8")
+    lengths = np.zeros(_runs(len(pictures)) + 1, "<u4")
+    for keys, signatures in parts:
+        if len(keys):
+            first = keys[0] >> LOW_BITS
+            found = np.bincount((keys >> LOW_BITS) - first).astype(np.uint32)
+            lengths[first + 1 : first + 1 + len(found)] += found
+            yield signatures.view(np.int64) | keys & LOW_MASK
+    yield np.cumsum(lengths, out=lengths)
+    yield pictures.astype("<u4")
+    yield counts.astype("<u2")
+
+
+def _runs(pictures: int) -> int:
+    return pictures * _WORDS >> LOW_BITS

@@ -129,7 +129,8 @@ def spread(catalogue: Snapshot, best: Evidence, other_views: Iterable[Evidence])
 def _worth(catalogue: Snapshot, view: View, features: Array, ratios: Array) -> Array:
     """A match is worth less if the view repeats its feature, or if other objects have it too."""
     words = codebook.shipped().words(view.vectors[features], visits=4)
-    sharers = catalogue.index.sharers(words, catalogue.views_of(view.object_id))
+    holders = catalogue.index.copies(words)
+    sharers = (~np.isin(holders, [0, *catalogue.views_of(view.object_id)])).sum(axis=1)
     return np.clip((1.02 - ratios) / 0.2, 0, 1) / (1 + sharers)
 
 

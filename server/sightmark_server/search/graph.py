@@ -39,7 +39,7 @@ class Graph:
         known = self._stored(picture)
         if known is None:
             view = self._catalogue.view(picture)
-            (colours,) = self._catalogue.index.colours(np.array([picture]))
+            (colours,) = self._catalogue.colours(np.array([picture]))
             look = Look(view.keypoints, view.vectors, np.eye(3))
             known = similar(self._catalogue, look, colours, _EFFORT, picture)[:NEIGHBOURS]
             known = self._put(picture, known)

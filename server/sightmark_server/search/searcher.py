@@ -93,7 +93,7 @@ class Searcher:
         elif self._whole is not None and self._whole[0] == catalogue.revision:
             around = self._whole[1]
         else:
-            around = Neighbourhood(graph, catalogue.index.pictures().tolist())
+            around = Neighbourhood(graph, catalogue.index.pictures.tolist())
             self._whole = catalogue.revision, around
         outside = ~np.isin(direct.pictures, around.pictures)
         scores = self._options.rerank(around, around.row(direct))

@@ -65,6 +65,6 @@ def similar(
 
     similarities = np.sqrt(scores / background + 0.5) * np.maximum(agreeing - 2, 1) ** 1.5
     if effort.uses_colour:
-        likeness = colour.likeness(catalogue.index.colours(pictures), colours)
+        likeness = colour.likeness(catalogue.colours(pictures), colours)
         similarities *= np.exp(_COLOUR_WEIGHT * (likeness - 1))
     return Similar.ranked(pictures, similarities)

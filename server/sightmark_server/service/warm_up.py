@@ -6,7 +6,7 @@ from sightmark_protocol import pictures
 from sightmark_server.features import codebook
 from sightmark_server.index.entry import Entry, unpack_keypoints
 from sightmark_server.index.inverted import Index
-from sightmark_server.index.segment import Segment
+from sightmark_server.index.segment import Segment, built
 from sightmark_server.recognition import matching
 
 
@@ -15,8 +15,11 @@ def warm_up() -> None:
     noise = np.random.default_rng(0).integers(0, 256, (16, 16, 3), dtype=np.uint8)
     entry = Entry.from_picture(pictures.resize(noise, (64, 64)))
     book = codebook.shipped()
-    vectors = book.decode(entry.codes)
-    Index([Segment.from_entries({1: entry})], np.empty(0)).vote(book.words(vectors, 2))
+    vectors = book.decode(entry.features["code"])
+    index = Index(
+        [Segment(b"".join(map(bytes, built({1: entry.postings}))))], np.empty(0, np.uint32)
+    )
+    index.vote(book.words(vectors, 2))
     matches = matching.match(vectors, codebook.scorer(vectors))
-    keypoints = unpack_keypoints(entry.keypoints, (64, 64))
+    keypoints = unpack_keypoints(entry.features["keypoint"], (64, 64))
     matching.fit(keypoints, keypoints, matches)

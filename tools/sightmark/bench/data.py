@@ -111,6 +111,7 @@ def enrol(catalogue: Catalogue, collection: Collection) -> None:
     catalogue.add(*collection.distractors)
     for object_id, path in collection.references.items():
         catalogue.add(path, object_id=object_id)
+    catalogue.wait_for_merges()
 
 
 def kind_of(object_id: str) -> Kind:
@@ -123,6 +124,7 @@ def each_left_out(
     """Each query, yielded while its own object is out of the catalogue."""
     for object_id, reference in collection.references.items():
         catalogue.remove(object_id)
+        catalogue.wait_for_merges()
         yield from (query for query in collection.queries if query.object_id == object_id)
         kind = kind_of(object_id) if with_kinds else None
         catalogue.add(reference, object_id=object_id, kind=kind)

@@ -116,7 +116,7 @@ def _thesis(images: list[Path], asked: list[SearchQuery]) -> tuple[list[Row], _M
     """Every choice's precision, and the best choice as a method."""
 
     def words(path: Path, box: queries.Box | None = None) -> Array:
-        return Entry.from_picture(queries.colour_part(path, box)).words
+        return Entry.from_picture(queries.colour_part(path, box)).postings.words
 
     bags, query_bags = [words(path) for path in images], [words(q.path, q.box) for q in asked]
     names = np.array([path.name for path in images])

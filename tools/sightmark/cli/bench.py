@@ -2,6 +2,7 @@
 
 import enum
 import importlib.util
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +20,9 @@ class Suite(enum.Enum):
     CONDITIONS = "conditions"
     CONFIDENCE = "confidence"
     SEARCH = "search"
+    ENROLMENT = "enrolment"
+    SCALE = "scale"
+    CRASHES = "crashes"
     TRACKING = "tracking"
     PARTICULARS = "particulars"
     CLIPS = "clips"
@@ -26,7 +30,7 @@ class Suite(enum.Enum):
     ORIENTATION = "orientation"
 
 
-_NEED_DATA = set(Suite) - {Suite.RECOGNITION, Suite.TRACKING, Suite.PARTICULARS}
+_NEED_DATA = set(Suite) - {Suite.RECOGNITION, Suite.CRASHES, Suite.TRACKING, Suite.PARTICULARS}
 
 
 def bench(
@@ -39,26 +43,43 @@ def bench(
             exists=True, file_okay=False, help="Real photos and clips. Default: simulated ones."
         ),
     ] = None,
+    largest: Annotated[
+        int, typer.Option(min=2000, help="For scale: how many pictures to end with.")
+    ] = 100_000,
+    work: Annotated[
+        Path | None,
+        typer.Option(
+            file_okay=False,
+            help="For scale: a folder to build in, so that a stopped run can go on. "
+            "It needs 35 KB a picture; delete it afterwards.",
+        ),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Measure speed and accuracy beside the peers, on one core."""
     from sightmark.bench import (
         conditions,
         confidence,
+        crashes,
+        enrolment,
         orientation,
         particulars,
         recognition,
         recordings,
+        scale,
         search,
         tracking,
     )
     from sightmark.threads import use_one_thread
 
-    runners = {
+    runners: dict[Suite, Callable[[Path | None], Iterator[Table]]] = {
         Suite.RECOGNITION: recognition.run,
         Suite.CONDITIONS: conditions.run,
         Suite.CONFIDENCE: confidence.run,
         Suite.SEARCH: search.run,
+        Suite.ENROLMENT: enrolment.run,
+        Suite.SCALE: lambda folder: scale.run(folder, largest, work),
+        Suite.CRASHES: crashes.run,
         Suite.TRACKING: tracking.simulated,
         Suite.PARTICULARS: particulars.run,
         Suite.CLIPS: tracking.recorded,

@@ -1,21 +1,21 @@
-"""`add`, `remove` and `list`."""
+"""`add`, `edit`, `remove`, `sync` and `list`."""
 
 import contextlib
 import enum
-from collections import Counter
-from typing import Annotated
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 from sightmark.cli import output
-from sightmark.cli.arguments import (
-    CatalogueArgument,
-    ImagesArgument,
-    JsonOption,
-    PositionOption,
-    position_from,
-)
+from sightmark.cli.added import AddedReport
+from sightmark.cli.arguments import CatalogueArgument, JsonOption, PositionOption, position_from
 from sightmark_protocol.errors import CatalogueError
+
+if TYPE_CHECKING:
+    from sightmark_server.catalogue.additions import Details
+    from sightmark_server.catalogue.writer import Writer
 
 
 class KindChoice(enum.Enum):
@@ -23,9 +23,37 @@ class KindChoice(enum.Enum):
     SOLID = "solid"
 
 
+class Detail(enum.Enum):
+    TITLE = "title"
+    LINK = "link"
+    DESCRIPTION = "description"
+    KIND = "kind"
+    WIDTH = "width"
+    POSITION = "position"
+    FIELDS = "fields"
+
+
+_Title = Annotated[str | None, typer.Option(help="The label to show. Default: the id.")]
+_Link = Annotated[str | None, typer.Option(metavar="URL", help="A web page about the object.")]
+_Description = Annotated[str | None, typer.Option(help="A longer text about the object.")]
+_Kind = Annotated[
+    KindChoice | None,
+    typer.Option(
+        case_sensitive=False, help="flat: a cover or painting. solid: a building or product."
+    ),
+]
+_Width = Annotated[float | None, typer.Option(help="The object's width in metres.")]
+_Fields = Annotated[
+    list[str] | None,
+    typer.Option("--field", metavar="NAME=VALUE", help="A field of your own. May be repeated."),
+]
+
+
 def add(
     catalogue: CatalogueArgument,
-    paths: ImagesArgument,
+    paths: Annotated[
+        list[Path] | None, typer.Argument(help="Picture files, or folders of them.")
+    ] = None,
     object_id: Annotated[
         str | None,
         typer.Option(
@@ -35,65 +63,142 @@ def add(
             "named after its file.",
         ),
     ] = None,
-    title: Annotated[str | None, typer.Option(help="The label to show. Default: the id.")] = None,
-    kind: Annotated[
-        KindChoice | None,
+    manifest: Annotated[
+        Path | None, typer.Option(help="A CSV or JSON file with a row for each picture or object.")
+    ] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Erase the objects' other pictures.")
+    ] = False,
+    box: Annotated[
+        tuple[float, float, float, float] | None,
+        typer.Option(metavar="X0 Y0 X1 Y1", help="Enrol only this part, in upright pixels."),
+    ] = None,
+    corners: Annotated[
+        tuple[float, float, float, float, float, float, float, float] | None,
         typer.Option(
-            case_sensitive=False, help="flat: a cover or painting. solid: a building or product."
+            metavar="X Y X Y X Y X Y",
+            help="Straighten the object that has these corners, clockwise from its top-left.",
         ),
     ] = None,
-    width: Annotated[float | None, typer.Option(help="The object's width in metres.")] = None,
+    title: _Title = None,
+    link: _Link = None,
+    description: _Description = None,
+    kind: _Kind = None,
+    width: _Width = None,
     position: PositionOption = None,
+    fields: _Fields = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Enrol pictures, making the catalogue if need be."""
-    from sightmark.threads import use_one_thread
-    from sightmark_protocol import picture_files
-    from sightmark_server.catalogue.database import Database
-    from sightmark_server.catalogue.enrolment import AddOptions
-    from sightmark_server.catalogue.writer import Writer
+    from sightmark_server.catalogue.additions import checked_id, corners_from
+    from sightmark_server.catalogue.gathering import gather
 
-    try:
-        options = AddOptions(
-            object_id, title, kind.value if kind else None, width, position_from(position)
-        )
-    except CatalogueError as error:
-        raise typer.BadParameter(str(error)) from None
-    use_one_thread()  # the writer already gives each core a picture
-    files = list(picture_files.find_pictures(paths))
-    tally: Counter[str] = Counter()
-    with contextlib.closing(Database(catalogue, create=True)) as database:
-        results = Writer(database).add(files, options)
+    if not paths and manifest is None:
+        raise typer.BadParameter("name picture files, a folder or a --manifest")
+    details = _details(title, link, description, kind, width, position, fields)
+    with _as_wrong_call():
+        outline = corners_from(box, corners)
+        object_id = None if object_id is None else checked_id(object_id)
+    additions, problems = gather(paths or [], object_id, details, outline, manifest)
+    for problem in problems:
+        output.complain(problem)
+    report = AddedReport(as_json, is_brief=len(additions) > 1)
+    with _writer(catalogue, create=True) as writer:
         try:
-            for result in output.with_progress(results, "Adding", len(files)):
-                tally[result.status] += 1
-                if result.status == "failed":
-                    output.complain(f"{result.path}: {result.reason}")
-        except KeyboardInterrupt:
-            output.note(
-                f"Stopped after {tally.total():,} of {len(files):,}; run it again to finish."
+            results = (
+                writer.sync(additions, False, watch=output.watcher("Adding")).pictures
+                if replace
+                else output.with_progress(writer.add(additions), "Adding", len(additions))
             )
+            for result in results:
+                report.show(result)
+        except KeyboardInterrupt:
+            done = report.tally.total()
+            output.note(f"Stopped after {done:,} of {len(additions):,}; run it again to finish.")
             raise
-    if tally["failed"] < len(files):
-        already = f"; {tally['unchanged']:,} already there" if tally["unchanged"] else ""
-        output.note(f"Added {output.counted(tally['added'], 'picture')} to {catalogue}{already}.")
-    raise typer.Exit(bool(tally["failed"]))
+        report.summarise(catalogue)
+    raise typer.Exit(bool(problems or report.tally["failed"]))
+
+
+def edit(
+    catalogue: CatalogueArgument,
+    object_id: Annotated[str, typer.Argument(metavar="ID", help="As `list` shows it.")],
+    title: _Title = None,
+    link: _Link = None,
+    description: _Description = None,
+    kind: _Kind = None,
+    width: _Width = None,
+    position: PositionOption = None,
+    fields: _Fields = None,
+    clear: Annotated[
+        list[Detail] | None, typer.Option(case_sensitive=False, help="Forget this detail.")
+    ] = None,
+) -> None:
+    """Change an object's title or other details."""
+    cleared = {"width_m" if name is Detail.WIDTH else name.value: None for name in clear or ()}
+    details = cleared | _details(title, link, description, kind, width, position, fields)
+    if not details:
+        raise typer.BadParameter("say what to change, for instance with --title")
+    with _writer(catalogue) as writer:
+        writer.edit(object_id, cast("Details", details))
+    output.note(f"Changed {object_id} in {catalogue}.")
 
 
 def remove(
     catalogue: CatalogueArgument,
     ids: Annotated[list[str], typer.Argument(help="The objects' ids, as `list` shows them.")],
+    image: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Remove only the picture with this file name."),
+    ] = None,
 ) -> None:
-    """Remove objects and their pictures."""
-    from sightmark_server.catalogue.database import Database
-    from sightmark_server.catalogue.writer import Writer
+    """Erase objects, or one picture of an object."""
+    with _writer(catalogue) as writer:
+        missing = writer.remove(ids, image)
+    for problem in missing:
+        output.complain(f"{catalogue}: {problem}")
+    if removed := len(set(ids)) - len(missing):
+        things = output.counted(removed, "object" if image is None else "picture")
+        output.note(f"Removed {things} from {catalogue}.")
+    raise typer.Exit(bool(missing))
 
-    with contextlib.closing(Database(catalogue, create=False)) as database:
-        unknown = Writer(database).remove(ids)
-    for object_id in unknown:
-        output.complain(f"{catalogue} has no object with the id {object_id!r}")
-    if removed := len(set(ids)) - len(unknown):
-        output.note(f"Removed {output.counted(removed, 'object')} from {catalogue}.")
-    raise typer.Exit(bool(unknown))
+
+def sync(
+    catalogue: CatalogueArgument,
+    manifest: Annotated[Path, typer.Argument(help="A CSV or JSON file that lists every object.")],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print what would change, and change nothing.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a catalogue hold what a manifest lists and nothing else, in one revision."""
+    import tempfile
+
+    from sightmark_server.catalogue.gathering import gather_for_sync
+
+    additions = gather_for_sync(manifest)
+    with contextlib.ExitStack() as stack:
+        folder = catalogue
+        if dry_run and not (catalogue.exists() and any(catalogue.iterdir())):
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        writer = stack.enter_context(_writer(folder, create=True))
+        done = writer.sync(additions, True, dry_run, output.watcher("Reading"))
+    report = AddedReport(as_json=False, is_brief=True)
+    for result in done.pictures:
+        report.show(result)
+    changes: list[tuple[str, str, list[str]]] = [("add", name, []) for name in done.added]
+    changes += [("change", name, what) for name, what in done.changed.items()]
+    changes += [("remove", name, []) for name in done.removed]
+    for action, name, what in changes:
+        if as_json:
+            output.show_json({"action": action, "id": name, "changed": what})
+        else:
+            output.show(f"{action:6}  {name}  {', '.join(what)}".rstrip())
+    counts = (
+        f"{len(done.added):,} added, {len(done.changed):,} changed, {len(done.removed):,} removed"
+    )
+    output.note(f"Dry run; objects would be: {counts}." if dry_run else f"Objects: {counts}.")
+    raise typer.Exit(bool(report.tally["failed"]))
 
 
 def list_(catalogue: CatalogueArgument, as_json: JsonOption = False) -> None:
@@ -114,3 +219,47 @@ def list_(catalogue: CatalogueArgument, as_json: JsonOption = False) -> None:
             output.show(
                 f"{listed.id:{id_width}}  {listed.kind or '-':5}  {views:11}  {listed.title}"
             )
+
+
+def _details(
+    title: str | None,
+    link: str | None,
+    description: str | None,
+    kind: KindChoice | None,
+    width: float | None,
+    position: tuple[float, float] | None,
+    fields: list[str] | None,
+) -> "Details":
+    from sightmark_server.catalogue.additions import checked_details
+
+    pairs = [field.partition("=") for field in fields or ()]
+    if not all(name and sign for name, sign, _ in pairs):
+        raise typer.BadParameter("write a field as NAME=VALUE")
+    given: dict[str, Any] = {
+        "title": title,
+        "link": link,
+        "description": description,
+        "kind": kind and kind.value,
+        "width_m": width,
+        "position": position_from(position),
+        "fields": {name: value or None for name, _, value in pairs} or None,
+    }
+    stated = {name: value for name, value in given.items() if value is not None}
+    with _as_wrong_call():
+        return checked_details(cast("Details", stated))
+
+
+@contextlib.contextmanager
+def _as_wrong_call() -> Iterator[None]:
+    try:
+        yield
+    except CatalogueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def _writer(catalogue: Path, create: bool = False) -> "contextlib.closing[Writer]":
+    from sightmark.threads import use_one_thread
+    from sightmark_server.catalogue.writer import Writer
+
+    use_one_thread()  # the writer already gives each core a picture
+    return contextlib.closing(Writer(catalogue, create))

@@ -1,5 +1,6 @@
 """The `sightmark` command."""
 
+import logging
 import os
 import signal
 import sys
@@ -8,7 +9,16 @@ from typing import Annotated
 
 import typer
 
-from sightmark.cli import bench, catalogue, output, recognition, search, simulation, tracking
+from sightmark.cli import (
+    bench,
+    catalogue,
+    output,
+    recognition,
+    search,
+    simulation,
+    tracking,
+    upkeep,
+)
 from sightmark_protocol.errors import SightmarkError
 
 app = typer.Typer(
@@ -20,8 +30,13 @@ app = typer.Typer(
 )
 app.command()(simulation.demo)
 app.command()(catalogue.add)
+app.command()(catalogue.edit)
 app.command()(catalogue.remove)
+app.command()(catalogue.sync)
 app.command("list")(catalogue.list_)
+app.command()(upkeep.check)
+app.command()(upkeep.backup)
+app.command()(upkeep.restore)
 app.command()(recognition.recognize)
 app.command()(search.search)
 app.command()(recognition.serve)
@@ -52,6 +67,7 @@ def run() -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     warnings.filterwarnings("ignore", module="PIL")
+    logging.basicConfig(format="sightmark: %(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that files get finished
     try:
         app(prog_name="sightmark")

@@ -45,6 +45,11 @@ def with_progress(items: Iterable[_Item], label: str, total: int | None) -> Iter
     return track(items, label, total, console=Console(stderr=True), transient=True)
 
 
+def watcher(label: str) -> Callable[[Iterable[_Item], int], Iterable[_Item]]:
+    """For the library's `watch` arguments."""
+    return lambda items, total: with_progress(items, label, total)
+
+
 def report_on_pictures(paths: list[Path], report: Callable[[Path], Report], as_json: bool) -> None:
     """Go through picture files. A bad one is named and makes the exit 1, but the rest go on."""
     from sightmark_protocol import picture_files

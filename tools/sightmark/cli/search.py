@@ -27,7 +27,7 @@ def search(
         raise typer.BadParameter("--box is X0 Y0 X1 Y1, with X0 < X1 and Y0 < Y1")
     use_one_thread()
     with Catalogue(catalogue, create=False) as opened:
-        opened.prepare_search(lambda steps, total: output.with_progress(steps, "Linking", total))
+        opened.prepare_search(output.watcher("Linking"))
 
         def report(path: Path) -> output.Report:
             results = opened.search(path, top, box)

@@ -1,0 +1,82 @@
+"""Finding damage, and mending all that can be made again from the stored pictures."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from sightmark_protocol.errors import CatalogueError
+from sightmark_server import parallel
+from sightmark_server.catalogue import merging, originals
+from sightmark_server.catalogue.change import checksum
+from sightmark_server.catalogue.database import Database
+from sightmark_server.catalogue.rebuilding import index_again, rebuild_if_stale
+from sightmark_server.catalogue.scratch import scratch_folder
+from sightmark_server.catalogue.segments import Segments
+
+_Watcher = Callable[[Iterable[bool], int], Iterable[bool]]
+
+
+@dataclass
+class CheckReport:
+    pictures: int = 0
+    mended: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # what only the user can mend
+
+
+def check(database: Database, watch: _Watcher = lambda steps, _: steps) -> CheckReport:
+    """Reads every byte. It is safe while servers and writers run."""
+    report = CheckReport()
+    with database.reading():
+        verdict = database.value("PRAGMA integrity_check(1)")
+    if verdict != "ok":
+        raise CatalogueError(
+            f"the database of {database.folder} is damaged; restore a backup ({verdict})"
+        )
+    with database.explained(), scratch_folder(database.folder):
+        lost = _lost_originals(database, report, watch)
+        rebuilt = rebuild_if_stale(database, verify=True)
+        if damaged := _damaged_rows(database, lost):
+            rebuilt += index_again(database, damaged)
+        if rebuilt:
+            report.mended.append(f"pictures indexed again: {rebuilt:,}")
+        originals.erase_removed(database)
+        with database.writing():
+            files = (database.folder / "pictures").glob("??/*")
+            if strays := originals.delete_unused(database, files):
+                report.mended.append(f"files of interrupted changes deleted: {strays:,}")
+            Segments(database).sweep()
+        merging.merge_all_due(database, thorough=True)
+    return report
+
+
+def _lost_originals(database: Database, report: CheckReport, watch: _Watcher) -> set[str]:
+    with database.reading():
+        hashes = [sha256 for (sha256,) in database.execute("SELECT DISTINCT sha256 FROM pictures")]
+        report.pictures = database.value("SELECT count(*) FROM pictures")
+    files = (originals.path_of(database.folder, sha256) for sha256 in hashes)
+    verdicts = watch(parallel.mapped(originals.is_intact, files), len(hashes))
+    lost = {sha256 for is_intact, sha256 in zip(verdicts, hashes, strict=True) if not is_intact}
+    with database.reading():
+        for sha256 in sorted(lost):
+            report.problems += [
+                f"the stored copy of {name} (object {object_id!r}) is missing or damaged; "
+                "add that file to the object again"
+                for name, object_id in database.execute(
+                    """SELECT name, id FROM pictures JOIN objects o ON o.number = object
+                    WHERE sha256 = ?""",
+                    sha256,
+                )
+            ]
+    return lost
+
+
+def _damaged_rows(database: Database, lost: set[str]) -> list[int]:
+    """Pictures whose features or template changed on disk, or could not be made until now."""
+    with database.reading():
+        rows = database.execute(
+            "SELECT number, sha256, checksum, colours, features, template FROM pictures"
+        )
+        return [
+            number
+            for number, sha256, expected, *data in rows
+            if (sha256 not in lost if expected is None else checksum(*data) != expected)
+        ]

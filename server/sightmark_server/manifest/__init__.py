@@ -1,0 +1,1 @@
+"""The CSV and JSON files in which users list their objects."""
