@@ -92,6 +92,8 @@ def test_a_bad_row_is_named_and_the_rest_are_read(tmp_path, heading, cell, cause
 
 
 def test_other_numbers_settle_what_a_comma_means(tmp_path):
+    rows = read(tmp_path, "id;width mm\na;1.250,5\nb;1,250.5\nc;1\xa0250,5\n").rows
+    assert {row.details["width_m"] for row in rows} == {1.2505}
     rows = read(tmp_path, "id;width\na;1,250\nb;0,5\n").rows
     assert [row.details["width_m"] for row in rows] == [1.25, 0.5]
     assert "two ways" in read(tmp_path, "id;width mm\na;1.250\nb;0,5\n").problems[0]

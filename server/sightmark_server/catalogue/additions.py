@@ -1,7 +1,6 @@
 """What users ask a catalogue to hold, and the checks on it."""
 
 import json
-import os
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -49,9 +48,10 @@ class Addition:
 
 
 def checked_id(object_id: str) -> str:
+    object_id = clean_text(object_id)
     if not object_id.strip() or len(object_id) > limits.MAX_TEXT_CHARACTERS:
         raise CatalogueError(f"an id needs 1 to {limits.MAX_TEXT_CHARACTERS} characters")
-    return clean_text(object_id)
+    return object_id
 
 
 def checked_details(details: Details) -> Details:
@@ -96,8 +96,8 @@ def corners_from(
 
 def clean_text(text: str) -> str:
     """Valid Unicode in one spelling, whichever system the name came from."""
-    encodable = _NOT_TEXT.sub("\ufffd", text)
-    return unicodedata.normalize("NFC", os.fsencode(encodable).decode(errors="replace"))
+    data = _NOT_TEXT.sub("", text).encode(errors="surrogateescape")
+    return unicodedata.normalize("NFC", data.decode(errors="replace"))
 
 
 def _is_web_address(link: str) -> bool:

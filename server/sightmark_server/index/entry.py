@@ -13,8 +13,6 @@ from sightmark_server.features.extractor import Extractor, Selection
 VERSIONS = {"layout": 2, "extractor": extractor.VERSION, "codebook": codebook.VERSION}
 
 _STORED = Selection(count=920)  # 15 KB of store and 8 KB of index
-# A building is seen from new angles and in new light, so fewer of its features match.
-_SOLID = Selection(count=2200, favour_large=1.2)
 
 # A keypoint takes 32 bits: x and y as shares of the picture, the log of sigma, and the angle.
 _STEPS = np.array([1024, 1024, 64, 64])
@@ -48,9 +46,9 @@ class Entry:
     colours: Array  # uint8
 
     @classmethod
-    def from_picture(cls, bgr: Array, is_solid: bool = False) -> "Entry":
+    def from_picture(cls, bgr: Array) -> "Entry":
         grey = pictures.grey_copy(bgr)
-        found = Extractor(grey).take(_SOLID if is_solid else _STORED)
+        found = Extractor(grey).take(_STORED)
         book = codebook.shipped()
         vectors = book.project(found.descriptors)
         words = book.words(vectors, visits=1)

@@ -1,6 +1,7 @@
 """Widths, positions and pixel coordinates, as people type them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +13,7 @@ _UNSIGNED = r"(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?"
 _WIDTH = re.compile(rf"\+?({_UNSIGNED})\s*({'|'.join(columns.METRES)})?")
 _ANGLE = re.compile(
     rf"([nsew+-]?)\s*({_UNSIGNED})\s*(?:°\s*(?:({_UNSIGNED})\s*['\u2032]\s*"
-    rf'(?:({_UNSIGNED})\s*["\u2033])?)?)?\s*([nsew]?)'
+    rf'(?:({_UNSIGNED})\s*(?:"|\u2032\u2032))?)?)?\s*([nsew]?)'
 )
 _PERHAPS_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(?!\d)")
 _NOTHING = ("-", "\u2013", "\u2014", "n/a", "#n/a", "na", "nan", "null", "none", "unknown")
@@ -30,7 +31,7 @@ def decimal_mark(widths: Iterable[Any], angles: Iterable[Any]) -> str | None:
 
 
 def width_m(cell: Any, unit: str, mark: str | None) -> float:
-    if not (match := _WIDTH.fullmatch(_text(cell))):
+    if not (match := _WIDTH.fullmatch(_ungrouped(_text(cell)))):
         raise CatalogueError(f"the width {cell!r} is not a length such as 0.45 or 45 cm")
     doubt = isinstance(cell, str) and _PERHAPS_THOUSANDS.fullmatch(match[1])
     if doubt and doubt[1] != mark:
@@ -83,9 +84,14 @@ def _degrees(cell: Any, sides: str) -> float:
     return -total if side in ("-", sides[1]) else total
 
 
+def _ungrouped(text: str) -> str:
+    """Without a thousands mark that cannot be a decimal one, as in 1 250 or 1.250,5."""
+    return re.sub(r"(?<=\d)(?:[ '\u2019](?=\d{3})|,(?=\d{3}\.)|\.(?=\d{3},))", "", text)
+
+
 def _number(text: str) -> float:
     return float(text.replace(",", "."))
 
 
 def _text(cell: Any) -> str:
-    return str(cell).casefold().replace("\u2212", "-")
+    return unicodedata.normalize("NFKC", str(cell)).casefold().replace("\u2212", "-")

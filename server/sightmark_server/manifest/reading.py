@@ -81,7 +81,7 @@ class _Rows:
         for record in self._records:
             said = shared.setdefault(self._id(record), {}) if self._id(record) else {}
             about = {heading: cell for heading, cell in record.cells.items() if heading not in own}
-            if clash := [name for name in about if said.get(name, about[name]) != about[name]]:
+            if clash := [name for name in about if name in said and said[name] != about[name]]:
                 fault = f"an earlier row has the id {self._id(record)!r} and another {clash[0]}"
                 record = dataclasses.replace(record, fault=record.fault or fault)
             if not record.fault:
