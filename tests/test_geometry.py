@@ -5,7 +5,7 @@ import pytest
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.alignment import Anchor
 from sightmark_protocol.pictures import Pyramid
-from sightmark_server.index.entry import pack_keypoints, unpack_keypoints
+from sightmark_server.index.store import pack_keypoints, unpack_keypoints
 
 
 def random_outline(seed):

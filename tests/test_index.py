@@ -3,8 +3,8 @@ import pytest
 
 from sightmark_server.catalogue.merging import worth_merging
 from sightmark_server.features.codebook import HALF_WORDS, SIGNATURE_MASK
-from sightmark_server.index import segment
-from sightmark_server.index.entry import Postings
+from sightmark_server.index import segment, store
+from sightmark_server.index.entry import Entry, Postings
 from sightmark_server.index.inverted import Index
 
 WORDS = HALF_WORDS**2
@@ -68,7 +68,8 @@ def test_a_scan_of_random_bytes_stays_inside_the_segment():
     for ceiling in (3000, 2**32):
         noise = random.integers(ceiling, size=len(sound) // 4, dtype=np.uint32).tobytes()
         damaged = segment.Segment(sound[:16] + noise[: len(sound) - 16])
-        votes = Index([damaged], NOTHING).vote(pictures[1].as_query(slice(None)))
+        query = pictures[1].as_query(slice(None))
+        votes = Index([damaged], NOTHING).vote(query, np.zeros(len(query.numbers)))
         assert set(votes.pictures) <= set(damaged.pictures)
 
 
@@ -82,3 +83,19 @@ def test_segments_stay_few_and_each_picture_is_seldom_rewritten():
         assert len(sizes) <= 12
     assert max(sizes) <= 2**18
     assert rewritten < 25 * sum(sizes)
+
+
+@pytest.mark.parametrize("count", [1, 2, 8, 9, 255, 980])
+@pytest.mark.parametrize("keypoints", [(0, 2**32), (0, 9), (2**32 - 9, 2**32)])
+def test_the_store_gives_back_every_bit(count, keypoints):
+    random = np.random.default_rng(count)
+    features = np.frombuffer(bytearray(random.bytes(16 * count)), store.FEATURE)
+    features["keypoint"] = random.integers(*keypoints, count)
+    back = store.from_bytes(store.to_bytes(features))
+    assert sorted(map(bytes, back)) == sorted(map(bytes, features))
+
+
+def test_a_picture_keeps_to_its_bytes(posters):
+    entry = Entry.from_picture(posters["Astronaut"])
+    assert 14_000 < len(store.to_bytes(entry.features)) + entry.colours.nbytes <= 15_000
+    assert 7000 < sum(piece.nbytes for piece in segment.built({1: entry.postings})) <= 8000

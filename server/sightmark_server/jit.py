@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -18,3 +20,18 @@ def kernel(function: _Function) -> _Function:
 def count_bits(_: Any, bits: Any) -> Any:
     """Inside a kernel: how many bits of an unsigned integer are set."""
     return numba.int64(bits), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Inside a kernel: start loading an element into the cache. Any index is harmless."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        options = [cgutils.int32_t(value) for value in (0, 2, 1)]  # read, second level, data
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, *options])
+
+    return numba.void(array, index), generate

@@ -13,7 +13,7 @@ from sightmark_server.catalogue.additions import Details
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.enrolment import Derived, Prepared
 from sightmark_server.catalogue.segments import SegmentFile, Segments
-from sightmark_server.index import segment
+from sightmark_server.index import segment, store
 from sightmark_server.index.entry import Postings
 
 _PICTURES_PER_SEGMENT = 8192  # bounds the memory of a large change
@@ -71,7 +71,7 @@ class Change:
         if derived is not None:
             data = (
                 derived.entry.colours.tobytes(),
-                derived.entry.features.tobytes(),
+                store.to_bytes(derived.entry.features),
                 derived.template,
             )
             values = (*derived.size, *data, checksum(*data))

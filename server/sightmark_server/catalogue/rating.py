@@ -8,7 +8,8 @@ import numpy as np
 
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.geometry import Array
-from sightmark_server.index.entry import Entry, unpack_keypoints
+from sightmark_server.index.entry import Entry
+from sightmark_server.index.store import unpack_keypoints
 
 Grade = Literal["good", "fair", "poor"]
 _GRID = 6
@@ -33,7 +34,7 @@ def rate(template: Array, entry: Entry) -> Quality:
     cells = unpack_keypoints(entry.features["keypoint"], size)[:, :2] / size * _GRID
     spread = np.count_nonzero(np.bincount(cells.astype(int) @ [1, _GRID]) >= 2) / _GRID**2
     distinct = np.count_nonzero(np.diff(np.sort(entry.postings.words), prepend=-1)) / len(
-        entry.features
+        entry.postings.words
     )
     weaker, stronger = _gradients_by_cell(template)
     cornered = float(np.mean(weaker > _MIN_CORNER))

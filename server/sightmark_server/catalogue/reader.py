@@ -21,7 +21,7 @@ from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.rebuilding import rebuild_if_stale
 from sightmark_server.catalogue.segments import Segments, StaleIndexError
 from sightmark_server.features import codebook
-from sightmark_server.index.entry import FEATURE, unpack_keypoints
+from sightmark_server.index import store
 from sightmark_server.index.inverted import Index
 
 _CACHED_VIEWS = 128
@@ -55,9 +55,7 @@ class View:
     def template(self) -> Array:
         template = pictures.decode_template(self.template_jpeg)
         if template is None:
-            raise CatalogueError(
-                f"the template of {self.object_id!r} is damaged; run `sightmark check`"
-            )
+            raise _damaged(self.object_id)
         return template
 
     @functools.cached_property
@@ -129,13 +127,20 @@ class Snapshot:
         ).fetchone()
         name, object_id, title, kind, width_m, latitude, longitude, width, height, data, jpeg = row
         position = None if latitude is None else Position(latitude, longitude)
-        features = np.frombuffer(data, FEATURE)
+        try:
+            features = store.from_bytes(data)
+        except ValueError:
+            raise _damaged(object_id) from None
         vectors = codebook.shipped().decode(features["code"])
-        keypoints = unpack_keypoints(features["keypoint"], (width, height))
+        keypoints = store.unpack_keypoints(features["keypoint"], (width, height))
         return View(
             picture, name, object_id, title, kind, width_m, position, (width, height), jpeg,
             keypoints, vectors, codebook.scorer(vectors),
         )  # fmt: skip
+
+
+def _damaged(object_id: str) -> CatalogueError:
+    return CatalogueError(f"what is kept of {object_id!r} is damaged; run `sightmark check`")
 
 
 class Reader:

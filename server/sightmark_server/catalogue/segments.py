@@ -1,5 +1,6 @@
 """Which segments make up the index. The list lives in SQLite, so it swaps with each commit."""
 
+import contextlib
 import mmap
 import shutil
 import uuid
@@ -64,6 +65,8 @@ class Segments:
         try:
             with (self.folder / file.name).open("rb") as opened:
                 data = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
+            with contextlib.suppress(AttributeError, OSError):  # a hint that only some systems take
+                data.madvise(mmap.MADV_HUGEPAGE)
             if verify and zlib.crc32(data) != file.checksum:
                 raise StaleIndexError
             return Segment(data)

@@ -1,50 +1,26 @@
 """Searching a set of segments: which pictures hold features like these?"""
 
 import functools
+import itertools
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from sightmark_protocol.geometry import Array
 from sightmark_server.features.codebook import Words
 from sightmark_server.index import scanning
+from sightmark_server.index.entry import DIRECTION_SHIFT, DIRECTIONS
 from sightmark_server.index.segment import Segment
+from sightmark_server.index.votes import Votes
 
-_NEIGHBOURS = 10
-_MAX_DISTANCE = 20
-_COPY_DISTANCE = 9
+_NEIGHBOURS = 16
+_MAX_DISTANCE = 19
 _MARGIN = 2
+# The larger an index is, the nearer chance alone brings some feature.
+_COPY_DISTANCE, _COPY_DISTANCE_PER_DECADE, _SMALL_INDEX = 8.5, 1.3, 1000
 # However large the index, a feature is compared with no more than this. Common words say little.
-_POSTINGS_PER_FEATURE = 20_000
-
-
-@dataclass(frozen=True)
-class Votes:
-    """What each query feature says about its nearest pictures; one entry a vote."""
-
-    features: Array
-    pictures: Array  # picture numbers
-    weights: Array
-
-    def joined(self, more: "Votes", first_feature: int) -> "Votes":
-        return Votes(
-            np.concatenate([self.features, more.features + first_feature]),
-            np.concatenate([self.pictures, more.pictures]),
-            np.concatenate([self.weights, more.weights]),
-        )
-
-    def voters(self, picture: int, allowed: Array) -> Array:
-        features = self.features[self.pictures == picture]
-        return features[allowed[features]]
-
-    def ranking(self, voters: Array | None = None) -> tuple[Array, Array]:
-        """Pictures and their scores, best first. `voters` is a mask over the query's features."""
-        counted = slice(None) if voters is None else voters[self.features]
-        pictures, places = np.unique(self.pictures[counted], return_inverse=True)
-        scores = np.bincount(places, self.weights[counted])
-        order = np.argsort(-scores, kind="stable")
-        return pictures[order], scores[order]
+_POSTINGS_PER_FEATURE = 40_000
 
 
 class Index:
@@ -52,25 +28,35 @@ class Index:
 
     def __init__(self, segments: Sequence[Segment], removed: Array) -> None:
         self._segments, self._removed = segments, removed
-        self.picture_count = sum(len(segment.pictures) for segment in segments) - len(removed)
+        self._first_places = [0, *itertools.accumulate(len(s.pictures) for s in segments)]
+        self.picture_count = self._first_places[-1] - len(removed)
 
-    def vote(self, words: Words) -> Votes:
-        distances, owners = self._nearest(words)
-        # The margin lets a feature vote even when ten pictures share it exactly.
+    def vote(self, words: Words, angles: Array) -> Votes:
+        distances, pictures, counts, postings = self._nearest(words)
+        # The margin lets a feature vote even when many pictures share it exactly.
         background = np.minimum(distances[:, -1:] + _MARGIN, _MAX_DISTANCE)
-        gaps = np.square(background - distances, dtype=np.float32)
+        gaps = (background - distances).astype(np.float32)
         features, ranks = np.nonzero(gaps)
-        pictures, counts = np.divmod(owners[features, ranks], scanning.OWNER_STEP)
-        strengths = gaps[features, ranks]
+        strengths, postings = gaps[features, ranks], postings[features, ranks]
+        pictures, counts = pictures[features, ranks], counts[features, ranks]
         # A feature that many pictures share says less about each.
-        strengths *= np.sqrt(strengths / gaps.sum(axis=1)[features])
+        strengths *= np.sqrt(np.sqrt(strengths / gaps.sum(axis=1)[features]))
+        # A row of windows in the query matches one window of a picture only once.
+        _, posting_of = np.unique(postings, return_inverse=True)
+        strengths *= strengths / np.bincount(posting_of, strengths)[posting_of]
+        directions = (postings >> np.uint64(DIRECTION_SHIFT)).astype(np.int64)
+        turns = (
+            (angles * (DIRECTIONS / (2 * np.pi))).astype(np.int64)[features] - directions
+        ) % DIRECTIONS
         # Pictures with few features are not favoured without limit.
-        return Votes(features, pictures, strengths * np.maximum(counts, 200) ** -0.5)
+        return Votes(features, pictures, turns, strengths / np.sqrt(np.maximum(counts, 200)))
 
     def copies(self, words: Words) -> Array:
         """For each feature, a row of the pictures that hold a near copy of it, padded with 0."""
-        distances, owners = self._nearest(words)
-        return np.where(distances <= _COPY_DISTANCE, owners // scanning.OWNER_STEP, 0)
+        distances, pictures, _, _ = self._nearest(words)
+        decades = math.log10(max(self.picture_count / _SMALL_INDEX, 1))
+        is_copy = distances <= _COPY_DISTANCE - _COPY_DISTANCE_PER_DECADE * decades
+        return np.where(is_copy, pictures, 0)
 
     @functools.cached_property
     def pictures(self) -> Array:
@@ -84,20 +70,27 @@ class Index:
             self.pictures, pictures, side="right"
         )
 
-    def _nearest(self, words: Words) -> tuple[Array, Array]:
-        count = len(words.numbers)
-        distances = np.full((count, _NEIGHBOURS), _MAX_DISTANCE, np.int32)
-        owners = np.zeros((count, _NEIGHBOURS), np.int64)
+    def _nearest(self, words: Words) -> tuple[Array, Array, Array, Array]:
+        """A row for each feature: distances, picture numbers, their feature counts, postings."""
+        shape = len(words.numbers), _NEIGHBOURS
+        nearest = np.full(shape, _MAX_DISTANCE << scanning.PLACE_BITS | scanning.PLACE_MASK)
+        postings = np.zeros(shape, np.uint64)
         lengths = np.zeros(words.numbers.shape, np.int64)
         spans = [
             scanning.find_lists(words.numbers, segment.run_starts, len(segment.pictures), lengths)
             for segment in self._segments
         ]
         chosen = scanning.within_budget(lengths, _POSTINGS_PER_FEATURE)
-        for segment, span in zip(self._segments, spans, strict=True):
+        for segment, first, span in zip(self._segments, self._first_places, spans, strict=False):
             scanning.scan(
-                words.numbers, words.signatures, words.masks, chosen, span,
-                segment.postings, segment.run_starts, segment.pictures, segment.feature_counts,
-                self._removed, distances, owners,
+                words.numbers, words.signatures, words.masks, chosen, span, segment.postings,
+                segment.run_starts, segment.pictures, first, self._removed, nearest, postings,
             )  # fmt: skip
-        return distances, owners
+        places, named = (
+            (nearest & scanning.PLACE_MASK).ravel(),
+            np.zeros((2, nearest.size), np.int64),
+        )
+        for segment, first in zip(self._segments, self._first_places, strict=False):
+            scanning.name_places(places, first, segment.pictures, segment.feature_counts, named)
+        pictures, counts = named.reshape(2, *shape)
+        return nearest >> scanning.PLACE_BITS, pictures, counts, postings

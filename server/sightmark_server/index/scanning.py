@@ -4,10 +4,13 @@ import numpy as np
 
 from sightmark_protocol.geometry import Array
 from sightmark_server.index.segment import LOW_BITS, LOW_MASK
-from sightmark_server.jit import count_bits, kernel
+from sightmark_server.jit import count_bits, kernel, prefetch
 
-OWNER_STEP = 2**16  # an owner is a picture's number times this, plus its count of features
+# A neighbour is its distance, then its picture's place counted through all segments.
+PLACE_BITS = 32
+PLACE_MASK = 2**PLACE_BITS - 1
 _BLOCK = 64
+_BLOCKS_AHEAD = 24
 
 
 @kernel
@@ -49,53 +52,89 @@ def scan(
     postings: Array,
     run_starts: Array,
     pictures: Array,
-    feature_counts: Array,
+    first_place: int,
     removed: Array,
-    distances: Array,
-    owners: Array,
+    nearest: Array,
+    found: Array,
 ) -> None:
-    """Keep each feature's nearest pictures, nearest first, each once."""
-    count, last = len(pictures), distances.shape[1] - 1
-    for feature in range(words.shape[0]):
-        for visit in range(words.shape[1]):
-            if not chosen[feature, visit]:
+    """Keep each feature's nearest pictures, nearest first, each once, and the postings `found`."""
+    blocks = _blocks(chosen, spans, len(postings))
+    count, last = len(pictures), nearest.shape[1] - 1
+    for block in range(len(blocks)):
+        # Lists lie far apart, so the processor cannot guess which memory comes next.
+        ahead = min(block + _BLOCKS_AHEAD, len(blocks) - 1)
+        for posting in range(blocks[ahead, 2], blocks[ahead, 3], 8):
+            prefetch(postings, posting)
+        run = np.int64(words[blocks[ahead, 0], blocks[ahead, 1]]) * count >> LOW_BITS
+        for offset in range(0, (count >> LOW_BITS) + 17, 16):
+            prefetch(run_starts, run + offset)
+        feature, visit = blocks[block, 0], blocks[block, 1]
+        start, end = blocks[block, 2], blocks[block, 3]
+        signature = signatures[feature, visit]
+        counted, doubled = masks[feature, visit, 0], masks[feature, visit, 1]
+        # Nearly every posting is too far, so a block is first tested as a whole.
+        near, limit = np.uint64(0), nearest[feature, last] >> PLACE_BITS
+        for offset in range(np.uint64(end - start)):
+            flips = postings[np.uint64(start) + offset] ^ signature
+            distance = count_bits(flips & counted) + count_bits(flips & doubled)
+            near |= np.uint64(distance < limit) << offset
+        first_key = np.int64(words[feature, visit]) * count
+        run = first_key >> LOW_BITS
+        while near:
+            posting = start + count_bits(~near & (near - np.uint64(1)))
+            near &= near - np.uint64(1)
+            flips = postings[posting] ^ signature
+            distance = count_bits(flips & counted) + count_bits(flips & doubled)
+            if distance >= nearest[feature, last] >> PLACE_BITS:
                 continue
-            signature = signatures[feature, visit]
-            counted, doubled = masks[feature, visit, 0], masks[feature, visit, 1]
-            first_key = np.int64(words[feature, visit]) * count
-            run = first_key >> LOW_BITS
-            end = min(spans[feature, visit, 1], len(postings))
+            while run_starts[run + 1] <= posting:
+                run += 1
+            place = (run << LOW_BITS | np.int64(postings[posting]) & LOW_MASK) - first_key
+            if not 0 <= place < count:  # another word's, in the same run
+                continue
+            if len(removed) and _holds(removed, pictures[place]):
+                continue
+            slot, place = last, first_place + place
+            for other in range(last):
+                slot = other if nearest[feature, other] & PLACE_MASK == place else slot
+            if distance >= nearest[feature, slot] >> PLACE_BITS:
+                continue
+            while slot > 0 and nearest[feature, slot - 1] >> PLACE_BITS > distance:
+                nearest[feature, slot] = nearest[feature, slot - 1]
+                found[feature, slot] = found[feature, slot - 1]
+                slot -= 1
+            nearest[feature, slot] = distance << PLACE_BITS | place
+            found[feature, slot] = postings[posting]
+
+
+@kernel
+def name_places(
+    places: Array, first_place: int, pictures: Array, counts: Array, named: Array
+) -> None:
+    """For the places in one segment, fill in their pictures' numbers and counts of features."""
+    for index in range(len(places)):
+        place = places[index] - first_place
+        if 0 <= place < len(pictures):
+            named[0, index], named[1, index] = pictures[place], counts[place]
+
+
+@kernel
+def _blocks(chosen: Array, spans: Array, length: int) -> Array:
+    """The chosen lists in short pieces: rows of feature, visit, start and end."""
+    most = 0
+    for feature in range(chosen.shape[0]):
+        for visit in range(chosen.shape[1]):
+            size = min(spans[feature, visit, 1], length) - spans[feature, visit, 0]
+            most += chosen[feature, visit] * (max(size, 0) // _BLOCK + 1)
+    blocks = np.empty((most, 4), np.int32)
+    count = 0
+    for feature in range(chosen.shape[0]):
+        for visit in range(chosen.shape[1]):
+            end = min(spans[feature, visit, 1], length) * chosen[feature, visit]
             for start in range(spans[feature, visit, 0], end, _BLOCK):
-                # Nearly every posting is too far, so a block is first tested as a whole.
-                near, limit = np.uint64(0), np.int64(distances[feature, last])
-                for offset in range(np.uint64(min(_BLOCK, end - start))):
-                    flips = postings[np.uint64(start) + offset] ^ signature
-                    distance = count_bits(flips & counted) + count_bits(flips & doubled)
-                    near |= np.uint64(distance < limit) << offset
-                while near:
-                    posting = start + count_bits(~near & (near - np.uint64(1)))
-                    near &= near - np.uint64(1)
-                    while run_starts[run + 1] <= posting:
-                        run += 1
-                    place = (run << LOW_BITS | np.int64(postings[posting]) & LOW_MASK) - first_key
-                    if not 0 <= place < count:  # another word's, in the same run
-                        continue
-                    flips = postings[posting] ^ signature
-                    distance = count_bits(flips & counted) + count_bits(flips & doubled)
-                    picture = pictures[place]
-                    if len(removed) and _holds(removed, picture):
-                        continue
-                    owner = np.int64(picture) * OWNER_STEP + feature_counts[place]
-                    slot = 0
-                    while slot < last and owners[feature, slot] != owner:
-                        slot += 1
-                    if distance >= distances[feature, slot]:
-                        continue
-                    while slot > 0 and distances[feature, slot - 1] > distance:
-                        distances[feature, slot] = distances[feature, slot - 1]
-                        owners[feature, slot] = owners[feature, slot - 1]
-                        slot -= 1
-                    distances[feature, slot], owners[feature, slot] = distance, owner
+                blocks[count] = feature, visit, start, min(start + _BLOCK, end)
+                count += 1
+    return blocks[:count]
 
 
 @kernel

@@ -1,8 +1,8 @@
 """An immutable slice of the inverted index, and its bytes.
 
-A posting is a feature's signature and its key, which is `word * len(pictures) + place`. Postings
-lie in the order of their keys, so each keeps only the key's lowest 13 bits, and a table says where
-every run of 8,192 keys starts. A word and a picture then cost 17.5 bits together at any size.
+A posting is a feature's signature, its direction, and its key: `word * len(pictures) + place`.
+Postings lie in the order of their keys, so each keeps only the key's lowest 13 bits, and a table
+says where every run of 8,192 keys starts. A word and a picture then cost 17.5 bits at any size.
 """
 
 import itertools
@@ -13,9 +13,9 @@ import numpy as np
 
 from sightmark_protocol.geometry import Array
 from sightmark_server.features import codebook
-from sightmark_server.index.entry import Postings
+from sightmark_server.index.entry import DIRECTION_SHIFT, Postings
 
-LOW_BITS = 64 - codebook.SIGNATURE_BITS
+LOW_BITS = DIRECTION_SHIFT
 LOW_MASK = 2**LOW_BITS - 1
 _WORDS = codebook.HALF_WORDS**2
 _POSTINGS_AT_ONCE = 2**19  # bounds the memory of a merge

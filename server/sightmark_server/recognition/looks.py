@@ -10,6 +10,8 @@ from sightmark_protocol.geometry import Array
 from sightmark_protocol.pictures import Pyramid
 from sightmark_server.features import codebook
 from sightmark_server.features.extractor import WORKING_PIXELS, Extractor, Features, Selection
+from sightmark_server.index.inverted import Index
+from sightmark_server.index.votes import Votes
 
 FIRST = Selection(count=800)
 # For small objects and dim ones: fine blobs, judged against the contrast around them.
@@ -34,6 +36,9 @@ class Look:
     def places(self, rows: Array | slice = slice(None)) -> Array:
         """Where features lie in the query itself."""
         return geometry.project(self.query_from_look, self.keypoints[rows, :2])
+
+    def vote(self, index: Index, visits: int) -> Votes:
+        return index.vote(codebook.shipped().words(self.vectors, visits), self.keypoints[:, 3])
 
     def joined(self, more: "Look") -> "Look":
         return Look(

@@ -9,9 +9,8 @@ from sightmark_protocol.geometry import Array
 from sightmark_protocol.messages import Position
 from sightmark_protocol.pictures import Pyramid
 from sightmark_server.catalogue.reader import Snapshot, View
-from sightmark_server.features import codebook
 from sightmark_server.features.extractor import Extractor
-from sightmark_server.index.inverted import Votes
+from sightmark_server.index.votes import Votes
 from sightmark_server.recognition import looks, verification
 from sightmark_server.recognition.findings import Findings, Sighting
 from sightmark_server.recognition.looks import Look
@@ -70,7 +69,7 @@ class _Cascade:
             self._search(Shortlist(catalogue, look, self._vote(look)), length=2, doubtful=1)
 
     def _vote(self, look: Look, visits: int = _VISITS) -> Votes:
-        return self._catalogue.index.vote(codebook.shipped().words(look.vectors, visits))
+        return look.vote(self._catalogue.index, visits)
 
     def _search(self, shortlist: Shortlist, length: int, doubtful: int) -> Array:
         """Take objects out of a look until none is left. Returns which features stay free."""

@@ -34,8 +34,7 @@ def resembled(catalogue: Snapshot, picture: int, postings: Postings) -> dict[str
     found: dict[str, bool] = {}
     for number in likely[~np.isin(likely, catalogue.views_of(view.object_id))][:_MAX_COMPARED]:
         other = catalogue.view(int(number))
-        voters = rows[sample][(holders == number).any(axis=1)]
-        if verification.agreeing_voters(look, voters, other) < _MIN_VOTERS:
+        if verification.agreeing_voters(look, rows[::4], other) < _MIN_VOTERS:
             continue
         evidence = verification.first_match(Pyramid(view.template), look, rows, other)
         if (

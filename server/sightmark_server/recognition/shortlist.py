@@ -7,7 +7,7 @@ import numpy as np
 
 from sightmark_protocol.geometry import Array
 from sightmark_server.catalogue.reader import Snapshot, View
-from sightmark_server.index.inverted import Votes
+from sightmark_server.index.votes import Votes
 from sightmark_server.recognition import verification
 from sightmark_server.recognition.looks import Look
 
@@ -15,6 +15,8 @@ _NEARBY = 5
 _STANDS_OUT = 2.0  # times the score of the tenth picture
 _CONVINCING_VOTERS = 12
 _MIN_VOTERS = 3
+_TESTABLE_VOTERS = 8
+_MANY_PICTURES = 10_000
 _RIVAL_SCORE = 0.25  # of the winner's
 _MAX_RIVALS = 12
 
@@ -50,7 +52,7 @@ class Shortlist:
             agreeing = self._agreeing(picture, free)
             if agreeing >= _CONVINCING_VOTERS:
                 yield self._catalogue.view(picture)
-            elif agreeing >= _MIN_VOTERS:
+            elif agreeing >= _MIN_VOTERS or self._is_untestable(picture, free):
                 unsure[picture] = agreeing
             else:
                 self._dropped.add(picture)
@@ -73,6 +75,12 @@ class Shortlist:
         for picture in pictures[strong][:_MAX_RIVALS].tolist():
             if self._agreeing(picture, claimed) >= _MIN_VOTERS:
                 yield self._catalogue.view(picture)
+
+    def _is_untestable(self, picture: int, free: Array) -> bool:
+        """Among very many pictures, even the right one gets too few votes for the quick test."""
+        return self._catalogue.index.picture_count > _MANY_PICTURES and (
+            1 < len(self.votes.voters(picture, free)) < _TESTABLE_VOTERS
+        )
 
     def _agreeing(self, picture: int, free: Array) -> int:
         voters = self.votes.voters(picture, free)

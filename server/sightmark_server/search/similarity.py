@@ -6,13 +6,13 @@ import numpy as np
 
 from sightmark_protocol.geometry import Array
 from sightmark_server.catalogue.reader import Snapshot
-from sightmark_server.features import codebook, colour
+from sightmark_server.features import colour
 from sightmark_server.recognition import matching, verification
 from sightmark_server.recognition.looks import Look
 
 _VISITS = 24
 _BACKGROUND_RANK = 100
-_MIN_BACKGROUND = 4.0
+_MIN_BACKGROUND = 0.9
 _COLOUR_WEIGHT = 2.0
 
 
@@ -43,7 +43,7 @@ class Similar:
 def similar(
     catalogue: Snapshot, look: Look, colours: Array, effort: Effort, itself: int = 0
 ) -> Similar:
-    votes = catalogue.index.vote(codebook.shipped().words(look.vectors, _VISITS))
+    votes = look.vote(catalogue.index, _VISITS)
     pictures, scores = votes.ranking()
     background = max(scores[_BACKGROUND_RANK:][:1].sum(), _MIN_BACKGROUND)
     kept = np.flatnonzero(pictures != itself)[: effort.listed]

@@ -4,10 +4,12 @@ import numpy as np
 
 from sightmark_protocol import pictures
 from sightmark_server.features import codebook
-from sightmark_server.index.entry import Entry, unpack_keypoints
+from sightmark_server.index.entry import Entry
 from sightmark_server.index.inverted import Index
 from sightmark_server.index.segment import Segment, built
+from sightmark_server.index.store import unpack_keypoints
 from sightmark_server.recognition import matching
+from sightmark_server.recognition.looks import Look
 
 
 def warm_up() -> None:
@@ -19,7 +21,7 @@ def warm_up() -> None:
     index = Index(
         [Segment(b"".join(map(bytes, built({1: entry.postings}))))], np.empty(0, np.uint32)
     )
-    index.vote(book.words(vectors, 2))
     matches = matching.match(vectors, codebook.scorer(vectors))
     keypoints = unpack_keypoints(entry.features["keypoint"], (64, 64))
+    Look(keypoints, vectors, np.eye(3)).vote(index, 2).ranking()
     matching.fit(keypoints, keypoints, matches)

@@ -66,11 +66,10 @@ class Synthesiser:
     def __init__(self, files: Sequence[Path]) -> None:
         self._real = list(parallel.mapped(_with_small_template, files))
         entries = [derived.entry for derived in self._real]
-        self._counts = np.array([len(entry.features) for entry in entries])
+        self._counts = np.array([len(entry.postings.words) for entry in entries])
         self._starts = np.cumsum(self._counts) - self._counts
         self._words = np.concatenate([entry.postings.words for entry in entries])
         self._signatures = np.concatenate([entry.postings.signatures for entry in entries])
-        self._codes = np.concatenate([entry.features["code"] for entry in entries])
 
     def fill(self, catalogue: Path, first: int, end: int) -> None:
         """Add the sets with these numbers, each as an object, through the writer's own commits."""
@@ -88,11 +87,12 @@ class Synthesiser:
         layout, *donors = random.integers(len(self._real), size=1 + _DONORS)
         real = self._real[layout]
         features = real.entry.features.copy()
-        sources = np.array(donors)[random.integers(_DONORS, size=len(features))]
+        sources = np.array(donors)[random.integers(_DONORS, size=len(real.entry.postings.words))]
         rows = self._starts[sources] + (random.random(len(sources)) * self._counts[sources]).astype(
             int
         )
-        features["code"] = self._codes[rows]
+        codes = np.concatenate([self._real[donor].entry.features["code"] for donor in donors])
+        features["code"] = codes[random.integers(len(codes), size=len(features))]
         flips = np.bitwise_and.reduce(random.integers(2**64, size=(3, len(rows)), dtype=np.uint64))
         postings = Postings(
             self._words[rows], self._signatures[rows] ^ flips & codebook.SIGNATURE_MASK
