@@ -1,7 +1,7 @@
-import contextlib
 import socket
 import subprocess
 import sys
+import time
 
 import numpy as np
 
@@ -15,19 +15,21 @@ from sightmark_edge.events import Frame
 COMMAND = [sys.executable, "-m", "sightmark"]
 
 
-def cli(*arguments, cwd=None):
+def cli(*arguments, **options):
     command = [*COMMAND, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, timeout=120)
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 
 
-@contextlib.contextmanager
-def serving(catalogue, bind="tcp://127.0.0.1:*"):
-    command = [*COMMAND, "serve", catalogue, "--bind", bind]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.stderr.readline().split(" on ")[1].split(";")[0].strip()
-        finally:
-            process.terminate()
+def until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return value
+
+
+def track_until(session, frame, condition):
+    return until(lambda: condition(result := session.track(frame)) and result)
 
 
 def ids_in(catalogue, picture):

@@ -8,24 +8,12 @@ import cv2
 import numpy as np
 import pytest
 
-from helpers import cli, film, photograph, serving, unused_endpoint
-from sightmark.simulator.script import Script
-from sightmark_edge.display.video_writer import VideoWriter
+from helpers import cli, photograph, unused_endpoint
+from sightmark.bench.serving import serving
 
 
 def lines(text):
     return [json.loads(line) for line in text.splitlines()]
-
-
-@pytest.fixture(scope="module")
-def clip(posters, tmp_path_factory):
-    sequence = film({"Cat": posters["Cat"]}, Script(tilt_degrees=((0, 0), (1, 20))), seconds=1)
-    path = tmp_path_factory.mktemp("clip") / "clip.mp4"
-    writer = VideoWriter(path, 30)
-    for number in range(sequence.frame_count):
-        writer.write(sequence.frame(number).pixels)
-    writer.close()
-    return sequence, path
 
 
 def test_add_list_recognize_remove(tmp_path, posters, poster_files):
@@ -66,8 +54,11 @@ def test_track_gives_the_same_embedded_and_over_tcp(catalogue, clip, tmp_path):
     sequence, path = clip
     out = tmp_path / "out.mp4"
     embedded = cli("track", path, "--server", os.fspath(catalogue), "--json", "--video", out)
-    with serving(catalogue) as address:
-        assert cli("track", path, "--server", address, "--jsonl", tmp_path / "tcp").returncode == 0
+    with serving(catalogue) as served:
+        assert (
+            cli("track", path, "--server", served.endpoint, "--jsonl", tmp_path / "tcp").returncode
+            == 0
+        )
     results = lines(embedded.stdout)
     assert [r["objects"] for r in results] == [
         r["objects"] for r in lines((tmp_path / "tcp").read_text())

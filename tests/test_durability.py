@@ -258,4 +258,52 @@ def test_a_restore_overwrites_nothing_and_refuses_damage(copy, tmp_path):
     overwrite(tmp_path / "backup.zip", 3000, b"junk")
     with pytest.raises(CatalogueError, match="damaged"):
         sightmark.Catalogue.restore(tmp_path / "backup.zip", tmp_path / "new")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["backup.zip", "copy"]
+    assert list((tmp_path / "new").iterdir()) == []
+
+
+def test_a_damaged_database_never_replaces_a_good_backup(copy, tmp_path):
+    good = (tmp_path / "backup.zip").read_bytes()
+    overwrite(copy / "catalogue.sqlite", 4 * 4096, b"\xff" * 4096)
+    assert cli("backup", copy, tmp_path / "backup.zip").returncode == 1
+    assert (tmp_path / "backup.zip").read_bytes() == good
+
+
+def test_an_emptied_database_is_not_taken_for_a_new_catalogue(copy):
+    os.truncate(copy / "catalogue.sqlite", 0)
+    with pytest.raises(CatalogueError, match="restore a backup"):
+        sightmark.Catalogue(copy)
+
+
+def test_a_server_follows_a_restore_in_its_catalogues_place(copy, poster_files, tmp_path):
+    (tmp_path / "link").symlink_to(copy)
+    with sightmark.Client(copy) as client:
+        assert cli("remove", copy, "Cat").returncode == 0
+        assert ids_in(client, poster_files["Cat"]) == []
+        shutil.rmtree(copy)
+        copy.mkdir()
+        with sightmark.Catalogue.restore(tmp_path / "backup.zip", tmp_path / "link") as back:
+            back.remove("Coffee")  # the same revision as before, with other objects
+        assert [ids_in(client, poster_files[name]) for name in ("Cat", "Coffee")] == [["Cat"], []]
+
+
+ON_A_FULL_DISK = """
+mount -t tmpfs -o size=8m none disk && "$@" add disk/c pattern0.png pattern1.png || exit 77
+cat /dev/zero > disk/filler
+"$@" add disk/c pattern2.png; "$@" backup disk/c saved.zip && "$@" remove disk/c pattern0
+"$@" list disk/c
+"""
+
+
+def test_a_full_disk_still_allows_a_backup_and_a_removal(tmp_path):
+    alone = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*alone, "true"]).returncode:
+        pytest.skip("needs a mount namespace")
+    (tmp_path / "disk").mkdir()
+    for seed in range(3):
+        pattern(tmp_path, seed)
+    done = subprocess.run(
+        [*alone, "sh", "-c", ON_A_FULL_DISK, "sh", *COMMAND],
+        cwd=tmp_path, capture_output=True, text=True,
+    )  # fmt: skip
+    assert "disk/c: the disk is full" in done.stderr
+    assert [line.split()[0] for line in done.stdout.splitlines()] == ["pattern1"]

@@ -219,3 +219,17 @@ def test_sync_never_removes_because_of_a_mistake(empty, tmp_path):
         (1, ("pattern0.png",)),
         (None, ("pattern1.png",)),
     ]
+    manifest.write_text("id,file\npattern0,\nrenamed,typo.png\n")
+    assert empty.sync(manifest).spared == ["pattern1"]
+    manifest.write_text("id,file,box\npattern0,pattern1.png,\npattern0,pattern0.png,1 2 3\n")
+    with pytest.raises(CatalogueError, match="nothing was changed"):
+        empty.add(manifest=manifest, replace=True)
+    assert [o.images for o in empty.objects()] == [("pattern0.png",), ("pattern1.png",)]
+
+
+def test_a_picture_never_gets_its_stem_as_id_because_its_rows_folder_is_wrong(empty, tmp_path):
+    files = [pattern(tmp_path, seed) for seed in range(2)]
+    (tmp_path / "list.csv").write_text("id,file\na,C:\\Scans\\pattern0.png\nb,old/pattern1.png\n")
+    with pytest.raises(CatalogueError, match="no such file"):
+        empty.add(*files, manifest=tmp_path / "list.csv")
+    assert [o.id for o in empty.objects()] == ["a"]

@@ -2,7 +2,6 @@ import os
 import subprocess
 import sys
 import threading
-import time
 
 import cv2
 import numpy as np
@@ -10,28 +9,15 @@ import pytest
 import zmq
 
 import sightmark
-from helpers import film, photograph, serving, unused_endpoint
+from helpers import film, photograph, track_until, unused_endpoint
+from sightmark.bench.serving import serving
 from sightmark.simulator.script import Script
 from sightmark_protocol.errors import PictureError, ServerUnavailableError
 
 
-@pytest.fixture(scope="module")
-def shot(posters):
-    frame, truth = photograph({"Coffee": posters["Coffee"]})
-    return frame, truth["Coffee"]
-
-
-def until(session, frame, condition):
-    deadline = time.monotonic() + 30
-    while not condition(result := session.track(frame)):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-    return result
-
-
 def test_a_catalogue_folder_starts_its_own_server(catalogue, shot):
     with sightmark.Session(os.fspath(catalogue)) as session:
-        (found,) = until(session, shot[0], lambda result: result.objects).objects
+        (found,) = track_until(session, shot[0], lambda result: result.objects).objects
     assert (found.id, found.state) == ("Coffee", "visual")
     np.testing.assert_allclose(found.corners, shot[1], atol=1)
 
@@ -87,23 +73,24 @@ def test_a_silent_server_never_holds_up_a_frame(posters):
     with zmq.Context() as context, context.socket(zmq.ROUTER) as silent:
         port = silent.bind_to_random_port("tcp://127.0.0.1")
         with sightmark.Session(f"tcp://127.0.0.1:{port}") as session:
-            until(session, frames[0], lambda _: silent.poll(0))
+            track_until(session, frames[0], lambda _: silent.poll(0))
             for number in range(30):
                 assert session.track(frames[number % 3], 10**18 + number * 10**8).objects == ()
             requests = 0
             while silent.poll(200):
-                silent.recv_multipart()
-                requests += 1
+                requests += b"jpeg" in silent.recv_multipart()[-1]
     assert requests == 2
 
 
 def test_tracking_outlives_the_server_and_says_so(catalogue, shot):
     address = unused_endpoint()
     with sightmark.Session(address) as session:
-        assert address in until(session, shot[0], lambda r: r.server_problem).server_problem
+        assert address in track_until(session, shot[0], lambda r: r.server_problem).server_problem
         with serving(catalogue, address):
-            assert until(session, shot[0], lambda r: r.objects).server_problem is None
-        assert until(session, shot[0], lambda r: r.server_problem).objects[0].state == "visual"
+            assert track_until(session, shot[0], lambda r: r.objects).server_problem is None
+        assert (
+            track_until(session, shot[0], lambda r: r.server_problem).objects[0].state == "visual"
+        )
 
 
 def test_a_recording_needs_its_server():

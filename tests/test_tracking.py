@@ -10,7 +10,8 @@ from sightmark.simulator.script import SCRIPTS, Script
 from sightmark_edge.calibration import Calibration
 from sightmark_edge.core import Core
 from sightmark_edge.events import Frame
-from sightmark_edge.link.connection import Connection
+from sightmark_edge.link.services import Services
+from sightmark_edge.link.switchboard import Service
 from sightmark_protocol import pictures
 
 AWAY_AND_BACK = Script(pan_degrees=((0.15, 0), (0.3, 65), (0.6, 65), (0.75, 0)))
@@ -104,12 +105,11 @@ def test_a_copy_of_the_core_goes_on_as_the_original_does(endpoint, astronaut):
         Frame(e.t_ns, pictures.grey_copy(e.pixels)) if isinstance(e, Frame) else e
         for e in source.events
     ]
-    core, connection = Core(source.calibration), Connection(endpoint)
+    core, services = Core(source.calibration), Services([Service((endpoint,))])
     for event in events[:100]:
         if (output := core.step(event)) and output.request:
-            connection.send(output.request)
-            core.step(connection.receive(output.request.request_id))
-    connection.close()
+            core.step(services.recognize(output.request, 60).result().reply)
+    services.close()
     saved = copy.deepcopy(core)
     outputs = [core.step(event) for event in events[100:]]
     assert outputs == [saved.step(event) for event in events[100:]]

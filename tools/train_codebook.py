@@ -1,6 +1,6 @@
 """Rebuild the shipped codebook from scikit-image's photos: `python tools/train_codebook.py`.
 
-Needs the `bench` extra, for faiss. Raise `codebook.VERSION` when committing a new file.
+Needs the `bench` extra, for faiss. Raise its number in `versions.py` when committing a new file.
 """
 
 from collections.abc import Iterator

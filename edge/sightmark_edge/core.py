@@ -10,6 +10,7 @@ from sightmark_edge.calibration import Calibration, Intrinsics
 from sightmark_edge.events import (
     MILLISECOND,
     SECOND,
+    CatalogueChanged,
     Event,
     Frame,
     ImuSample,
@@ -65,10 +66,13 @@ class Core:
             case Located():
                 self._position = event.position
             case RecognizeReply() if self._latest is not None:
+                self._tracks.forget(event.removed)
                 if (asked := self._requests.answered(event.request_id, self._latest)) is not None:
                     self._tracks.absorb(event.objects, asked.moments, asked.places)
             case RequestFailed() if self._latest is not None:
                 self._requests.failed(event.request_id, self._latest)
+            case CatalogueChanged():
+                self._requests.ask_again()
         return None
 
     def predict(self, t_ns: int) -> tuple[TrackedObject, ...]:

@@ -46,4 +46,12 @@ class RequestFailed:
     request_id: int
 
 
-Event = Frame | ImuSample | OrientationSample | Located | RecognizeReply | RequestFailed
+@dataclass(frozen=True)
+class CatalogueChanged:
+    """What the server said of the present view may no longer hold."""
+
+
+Event = (
+    Frame | ImuSample | OrientationSample | Located | RecognizeReply | RequestFailed
+    | CatalogueChanged
+)  # fmt: skip

@@ -67,6 +67,7 @@ class FrameResult:
     imu: ImuStatus
     world_from_cam_wxyz: Quaternion | None  # the world's z is up; with a magnetometer, y is north
     sent_bytes: int  # of the JPEG that this frame sent to the server, if it did
+    replies: int = 0  # how many answers the session has had so far
 
     def as_json(self) -> dict[str, Any]:
         orientation = self.world_from_cam_wxyz

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from typing import Self
 
 from sightmark_edge.calibration import Calibration
@@ -19,45 +20,46 @@ from sightmark_edge.events import (
     Vector,
 )
 from sightmark_edge.fusion import quaternions
-from sightmark_edge.link.connection import Connection
+from sightmark_edge.link.health import Health
 from sightmark_edge.link.links import LiveLink, ReplayLink
+from sightmark_edge.link.publisher import Publisher
+from sightmark_edge.link.services import Services
 from sightmark_edge.results import FrameResult, TrackedObject
 from sightmark_protocol import pictures
 from sightmark_protocol.errors import ArgumentError
 from sightmark_protocol.geometry import Array
-from sightmark_protocol.messages import Position, PositionLike
+from sightmark_protocol.messages import ObjectDetails, Position, PositionLike, RecognizeReply
 
 _MAX_WAITING_SAMPLES = 200_000
 
 
 class Session:
-    """Tracks what a server at `endpoint` recognises in the frames given.
+    """Tracks what some services recognise in the frames given.
 
-    By default the source is taken to be live, and `track` never waits for the server. For a
+    By default the source is taken to be live, and `track` never waits for a server. For a
     recording, set `reply_delay_ms`: each reply is then used that long, in the frames' own time,
     after its request, however fast the frames are fed.
     """
 
     def __init__(
         self,
-        endpoint: str,
+        services: Services,
         *,
         calibration: Calibration | None = None,
         reply_delay_ms: float | None = None,
         smoothing: bool = True,
+        publisher: Publisher | None = None,
     ) -> None:
         self._core = Core(calibration or Calibration(), smoothing)
         self._waiting: deque[Event] = deque(maxlen=_MAX_WAITING_SAMPLES)
         self._lock = threading.Lock()
         self._is_closed = False
-        self._connection = Connection(endpoint)
-        self._link: LiveLink | ReplayLink = LiveLink(self._connection)
+        self._replies = 0
+        self._services, self._publisher = services, publisher
+        self._link: LiveLink | ReplayLink = LiveLink(services)
         if reply_delay_ms is not None:
-            try:
-                self._link = ReplayLink(self._connection, round(reply_delay_ms * MILLISECOND))
-            except BaseException:
-                self._connection.close()
-                raise
+            self._link = ReplayLink(services, round(reply_delay_ms * MILLISECOND))
+        self._health = Health(services)
 
     def add_imu(
         self,
@@ -92,15 +94,25 @@ class Session:
             self._take_waiting()
             for outcome in self._link.outcomes(t_ns):
                 self._core.step(outcome)
+                self._replies += isinstance(outcome, RecognizeReply)
             output = self._core.step(Frame(t_ns, grey))
             assert output is not None
             if output.request is not None:
                 self._link.send(output.request, t_ns)
             track_ms = 1000 * (time.perf_counter() - started - self._link.waited_s)
-            return FrameResult(
+            result = FrameResult(
                 output.frame, t_ns, track_ms, output.objects, self._link.problem, output.imu,
                 output.world_from_cam, len(output.request.jpeg) if output.request else 0,
+                self._replies,
             )  # fmt: skip
+            self._health.note_frame(output.imu.state)
+            if self._publisher is not None:
+                self._publisher.publish(result)
+            return result
+
+    def details(self, object_id: str, timeout_s: float = 10.0) -> Future[ObjectDetails]:
+        """An object's description, link, credit and thumbnail. This does not wait for them."""
+        return self._services.details(object_id, timeout_s)
 
     def predict(self, t_ns: int) -> tuple[TrackedObject, ...]:
         """The objects as they should appear at a display time, on the frames' clock."""
@@ -119,7 +131,7 @@ class Session:
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-            self._connection.close()
+            self._health.close()
 
     def _take_waiting(self) -> None:
         if self._is_closed:

@@ -25,6 +25,10 @@ class ServerUnavailableError(SightmarkError):
     """No server answers, or one cannot be started."""
 
 
+class KeysError(SightmarkError):
+    """Keys cannot be made, read or used."""
+
+
 class ProtocolError(SightmarkError):
     """A message was refused. `code` is the one that travels in an error reply."""
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import itertools
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,6 +98,8 @@ def opened(
         image = Image.open(io.BytesIO(data), formats=formats)
         if image.width * image.height > max_pixels:
             raise too_large
+        if image.info.get("progressive") and _scans(data) > limits.MAX_JPEG_SCANS:
+            raise PictureError(f"more than the limit of {limits.MAX_JPEG_SCANS} progressive scans")
         yield image
     except Image.DecompressionBombError:
         raise too_large from None
@@ -103,6 +107,12 @@ def opened(
         raise PictureError(f"not a picture ({', '.join(formats)})") from None
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
         raise PictureError(f"damaged picture: {error}") from None
+
+
+def _scans(data: bytes) -> int:
+    """Markers that start a scan, with a header of a length that one can have."""
+    found = re.finditer(rb"\xff\xda\x00[\x08\x0a\x0c\x0e]", data)
+    return len(list(itertools.islice(found, limits.MAX_JPEG_SCANS + 1)))
 
 
 def _upright(image: Image.Image, pixels: int, mode: str) -> Picture:

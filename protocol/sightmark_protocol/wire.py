@@ -5,36 +5,45 @@ import functools
 import math
 import types
 import typing
+from collections.abc import Callable
 from typing import Any, Literal
 
 import msgpack
 
-from sightmark_protocol import limits
+from sightmark_protocol import limits, messages
 from sightmark_protocol.errors import ProtocolError
-from sightmark_protocol.messages import (
-    VERSION,
-    ErrorCode,
-    ErrorReply,
-    Message,
-    RecognizeReply,
-    RecognizeRequest,
-    StatusReply,
-    StatusRequest,
-)
+from sightmark_protocol.messages import VERSION, ErrorCode, Message
 
 _CLASSES: dict[str, type[Message]] = {
-    "status": StatusRequest,
-    "status_reply": StatusReply,
-    "recognize": RecognizeRequest,
-    "recognize_reply": RecognizeReply,
-    "error": ErrorReply,
+    "status": messages.StatusRequest,
+    "status_reply": messages.StatusReply,
+    "recognize": messages.RecognizeRequest,
+    "recognize_reply": messages.RecognizeReply,
+    "details": messages.DetailsRequest,
+    "details_reply": messages.DetailsReply,
+    "list": messages.ListRequest,
+    "list_reply": messages.ListReply,
+    "picture": messages.PictureRequest,
+    "picture_reply": messages.PictureReply,
+    "add": messages.AddRequest,
+    "add_reply": messages.AddReply,
+    "remove": messages.RemoveRequest,
+    "remove_reply": messages.RemoveReply,
+    "error": messages.ErrorReply,
 }
 _NAMES = {cls: name for name, cls in _CLASSES.items()}
+_parts: Callable[[Any], Any] = functools.cache(
+    lambda hint: (typing.get_origin(hint), typing.get_args(hint))
+)
 _field_types = functools.cache(typing.get_type_hints)
 
 
+def type_name(message: Message) -> str:
+    return _NAMES[type(message)]
+
+
 def encode(message: Message) -> bytes:
-    envelope = {"version": VERSION, "type": _NAMES[type(message)], **vars(message)}
+    envelope = {"version": VERSION, "type": type_name(message), **vars(message)}
     data: bytes = msgpack.packb(envelope, default=vars)
     if len(data) > limits.MAX_MESSAGE_BYTES:
         raise ProtocolError(
@@ -49,9 +58,7 @@ def decode(data: bytes) -> Message:
     """Parse one message, ignoring fields that this version does not know."""
     request_id = 0
     try:
-        fields = msgpack.unpackb(
-            data, max_array_len=limits.MAX_LIST_ITEMS, max_map_len=limits.MAX_LIST_ITEMS
-        )
+        fields = unpack(data)
         if not isinstance(fields, dict):
             raise ValueError("a message must be a msgpack map")
         request_id = _convert(fields.get("request_id"), int, "request_id")
@@ -69,9 +76,29 @@ def decode(data: bytes) -> Message:
         raise ProtocolError(ErrorCode.BAD_MESSAGE, f"bad message: {cause}", request_id) from None
 
 
+def unpack(data: bytes) -> Any:
+    """Raises ValueError. A byte can stand for a list that takes sixty, so items are counted."""
+    items = 0
+
+    def counted(container: Any) -> Any:
+        nonlocal items
+        items += 1 + len(container)
+        if items > limits.MAX_MESSAGE_ITEMS:
+            raise ValueError(f"it has over {limits.MAX_MESSAGE_ITEMS} items")
+        return container
+
+    try:
+        return msgpack.unpackb(
+            data, max_array_len=limits.MAX_LIST_ITEMS, max_map_len=limits.MAX_LIST_ITEMS,
+            list_hook=counted, object_hook=counted, strict_map_key=False,
+        )  # fmt: skip
+    except TypeError:
+        raise ValueError("a map's key is a list or a map") from None
+
+
 def _convert(value: Any, expected: Any, path: str) -> Any:
-    origin, arguments = typing.get_origin(expected), typing.get_args(expected)
-    if origin is types.UnionType:
+    origin, arguments = _parts(expected)
+    if origin in (types.UnionType, typing.Union):
         return None if value is None else _convert(value, arguments[0], path)
     if origin is Literal:
         if value not in arguments:

@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sightmark.catalogue import Catalogue as Catalogue
+    from sightmark.client import AsyncClient as AsyncClient
     from sightmark.client import Client as Client
     from sightmark.session import Session as Session
     from sightmark_edge.calibration import Calibration as Calibration
     from sightmark_edge.calibration import Intrinsics as Intrinsics
     from sightmark_edge.display.overlay import draw_overlay as draw_overlay
+    from sightmark_edge.link.subscriber import watch as watch
     from sightmark_edge.opening import open_source as open_source
     from sightmark_protocol.errors import SightmarkError as SightmarkError
     from sightmark_protocol.messages import Position as Position
 
 _MODULES = {
+    "AsyncClient": "sightmark.client",
     "Calibration": "sightmark_edge.calibration",
     "Catalogue": "sightmark.catalogue",
     "Client": "sightmark.client",
@@ -28,6 +31,7 @@ _MODULES = {
     "SightmarkError": "sightmark_protocol.errors",
     "draw_overlay": "sightmark_edge.display.overlay",
     "open_source": "sightmark_edge.opening",
+    "watch": "sightmark_edge.link.subscriber",
 }
 __all__ = list(_MODULES)
 

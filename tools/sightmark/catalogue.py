@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from sightmark import queries
+from sightmark_protocol import queries
 from sightmark_protocol.errors import ArgumentError, CatalogueError
 from sightmark_protocol.messages import (
     Kind,
     Position,
     PositionLike,
     RecognizedObject,
-    recognition_in,
+    RecognizeReply,
+    expect,
 )
 from sightmark_server.catalogue import backup
 from sightmark_server.catalogue.additions import Details, corners_from
@@ -52,6 +53,7 @@ class Catalogue:
         position: PositionLike | None = None,
         link: str | None = None,
         description: str | None = None,
+        credit: str | None = None,
         fields: dict[str, Any] | None = None,
         box: Sequence[float] | None = None,
         corners: Sequence[Sequence[float]] | None = None,
@@ -68,7 +70,7 @@ class Catalogue:
             raise ArgumentError("add takes the paths of files; save the picture first")
         details = Details(
             title=title, kind=kind, width_m=width_m, position=Position.of(position),
-            link=link, description=description, fields=fields,
+            link=link, description=description, credit=credit, fields=fields,
         )  # fmt: skip
         additions, problems = gather(
             [Path(path) for path in paths],
@@ -76,10 +78,11 @@ class Catalogue:
             details,
             corners_from(box, corners),
             None if manifest is None else Path(manifest),
+            replace,
         )
         writer = self._writer
         ids = []
-        for result in writer.sync(additions, False).pictures if replace else writer.add(additions):
+        for result in writer.replace(additions) if replace else writer.add(additions):
             on_result(result)
             if result.status == "failed":
                 problems.append(result.problem)
@@ -91,7 +94,8 @@ class Catalogue:
     def edit(self, object_id: str, **details: Unpack[Details]) -> None:
         """Set an object's title or other details. None clears one."""
         if unknown := details.keys() - Details.__optional_keys__:
-            raise ArgumentError(f"an object has no {min(unknown)}; free ones go in `fields`")
+            known = ", ".join(sorted(Details.__optional_keys__))
+            raise ArgumentError(f"an object has no {min(unknown)}, only {known}")
         if "position" in details:
             details["position"] = Position.of(details["position"])
         self._writer.edit(object_id, details)
@@ -102,7 +106,8 @@ class Catalogue:
         If some are unknown, the rest still go, and an error names them.
         """
         if missing := self._writer.remove(object_ids, image):
-            raise CatalogueError("; ".join(missing))
+            others = "; the others were removed" if len(missing) < len(set(object_ids)) else ""
+            raise CatalogueError("; ".join(missing) + others)
 
     def sync(self, manifest: _Path, *, dry_run: bool = False) -> SyncReport:
         """Make the catalogue hold what the manifest lists and nothing else, in one revision."""
@@ -135,7 +140,7 @@ class Catalogue:
     ) -> list[RecognizedObject]:
         """The objects in a file, a file's bytes or an array; best first, and empty if unknown."""
         reply = self._handler.answer(queries.request_for(picture, 0, position))
-        return list(recognition_in(reply).objects)
+        return list(expect(RecognizeReply, reply).objects)
 
     def search(
         self, picture: queries.PictureLike, top: int = 10, box: queries.Box | None = None

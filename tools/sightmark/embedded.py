@@ -13,11 +13,6 @@ from sightmark_protocol.errors import ServerUnavailableError
 
 Target = str | os.PathLike[str]
 
-# One thread answers fastest, and leaves the other cores to tracking.
-_ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
-)
-
 
 @contextlib.contextmanager
 def endpoint_for(target: Target) -> Iterator[str]:
@@ -32,18 +27,29 @@ def endpoint_for(target: Target) -> Iterator[str]:
     parent = None if len(tempfile.gettempdir()) < 70 else "/tmp"
     with tempfile.TemporaryDirectory(prefix="sightmark-", dir=parent) as folder:
         endpoint = f"ipc://{folder}/server"
-        with subprocess.Popen(
-            [sys.executable, "-P", "-m", "sightmark_server.service", name, endpoint],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, **_ONE_THREAD},
-            start_new_session=True,  # Ctrl-C is for the parent, which then ends the child
-        ) as child:
-            try:
-                assert child.stdout is not None
-                line = os.fsdecode(child.stdout.readline())
-                if line != "\n":
-                    raise ServerUnavailableError(line.strip() or "the embedded server crashed")
-                yield endpoint
-            finally:
-                child.terminate()
+        with child("sightmark_server.service", name, endpoint):
+            yield endpoint
+
+
+@contextlib.contextmanager
+def child(module: str, *arguments: str, secret: str = "") -> Iterator[None]:
+    """A process that prints an empty line when ready, or why not, and ends with its input.
+
+    `secret` is its first line of input, where other users cannot see it.
+    """
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", module, *arguments],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,  # Ctrl-C is for the parent, which then ends the child
+    ) as process:
+        try:
+            assert process.stdin is not None and process.stdout is not None
+            if secret:
+                os.write(process.stdin.fileno(), f"{secret}\n".encode())
+            line = os.fsdecode(process.stdout.readline())
+            if line != "\n":
+                raise ServerUnavailableError(line.strip() or "the embedded server crashed")
+            yield
+        finally:
+            process.terminate()

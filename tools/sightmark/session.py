@@ -1,16 +1,19 @@
 """The edge's session, able to start its own server."""
 
 import contextlib
+import weakref
 
 import sightmark_edge.session
-from sightmark.embedded import Target, endpoint_for
+from sightmark.embedded import Target
+from sightmark.targets import Targets, connected
 from sightmark_edge.calibration import Calibration
+from sightmark_edge.link.publisher import Format, Publisher
 
 
 class Session(sightmark_edge.session.Session):
     """Recognises and tracks objects in the frames given.
 
-    `target` is a catalogue folder or an endpoint such as `tcp://host:5577`.
+    `target`, `key` and `copy` are as for `Client`. `publish` is an endpoint to publish events on.
 
     By default `track` never waits for the server. For a recording, set `reply_delay_ms`: each
     reply is then used that long, in the frames' own time, after its request.
@@ -18,22 +21,32 @@ class Session(sightmark_edge.session.Session):
 
     def __init__(
         self,
-        target: Target,
+        target: Targets,
         *,
         calibration: Calibration | None = None,
         reply_delay_ms: float | None = None,
         smoothing: bool = True,
+        key: str | None = None,
+        copy: Target | None = None,
+        publish: str | None = None,
+        publish_format: Format = "msgpack",
     ) -> None:
-        with contextlib.ExitStack() as server:
-            endpoint = server.enter_context(endpoint_for(target))
+        with contextlib.ExitStack() as stack:
+            publisher = None
+            if publish is not None:
+                publisher = stack.enter_context(
+                    contextlib.closing(Publisher(publish, publish_format))
+                )
             super().__init__(
-                endpoint,
+                stack.enter_context(connected(target, key, copy)),
                 calibration=calibration,
                 reply_delay_ms=reply_delay_ms,
                 smoothing=smoothing,
+                publisher=publisher,
             )
-            self._server = server.pop_all()
+            self.events_endpoint = publisher and publisher.endpoint
+            self._release = weakref.finalize(self, stack.pop_all().close)
 
     def close(self) -> None:
-        with self._server:
-            super().close()
+        super().close()
+        self._release()

@@ -3,55 +3,55 @@
 import dataclasses
 import time
 from collections import deque
+from concurrent.futures import Future
 
-from sightmark_edge.events import RequestFailed
-from sightmark_edge.link.connection import Connection
-from sightmark_protocol.messages import (
-    ErrorCode,
-    ErrorReply,
-    RecognizeReply,
-    RecognizeRequest,
-    recognition_in,
-)
+from sightmark_edge.events import CatalogueChanged, RequestFailed
+from sightmark_edge.link.services import Merged, Services
+from sightmark_protocol.errors import ProtocolError, ServerUnavailableError, SightmarkError
+from sightmark_protocol.messages import ErrorCode, RecognizeReply, RecognizeRequest
 
 _LIVE_TIMEOUT_S = 3.0
+_REPLAY_TIMEOUT_S = 60.0
+_BUSY_IS_A_PROBLEM_S = 5.0
 
-Outcome = RecognizeReply | RequestFailed
+Outcome = RecognizeReply | RequestFailed | CatalogueChanged
 
 
 class LiveLink:
     """Never waits. Trouble with the server becomes `problem`, and tracking goes on."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._deadlines: dict[int, float] = {}
-        self._opened = time.monotonic()
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._asked: dict[int, Future[Merged]] = {}
+        self._revision = 0
+        self._answered_s = time.monotonic()
         self.problem: str | None = None
         self.waited_s = 0.0
 
     def send(self, request: RecognizeRequest, t_ns: int) -> None:
-        is_sent = self._connection.try_send(dataclasses.replace(request, live=True))
-        self._deadlines[request.request_id] = time.monotonic() + is_sent * _LIVE_TIMEOUT_S
+        live = dataclasses.replace(request, live=True)
+        self._asked[request.request_id] = self._services.recognize(live, _LIVE_TIMEOUT_S)
 
     def outcomes(self, t_ns: int) -> list[Outcome]:
-        outcomes: list[Outcome] = []
-        while self._deadlines and (reply := self._connection.try_receive()) is not None:
-            if self._deadlines.pop(reply.request_id, None) is None:
-                continue
-            if isinstance(reply, RecognizeReply):
-                self.problem = None
-                outcomes.append(reply)
-                continue
-            if isinstance(reply, ErrorReply) and reply.code != ErrorCode.SUPERSEDED:
-                self.problem = reply.message
-            outcomes.append(RequestFailed(reply.request_id))
-        now = time.monotonic()
-        for request_id in [key for key, deadline in self._deadlines.items() if deadline <= now]:
-            del self._deadlines[request_id]
-            outcomes.append(RequestFailed(request_id))
-            if now - self._opened > 1.0:  # the first frames can beat the connection
-                self.problem = self._connection.absence
+        done = [request_id for request_id, future in self._asked.items() if future.done()]
+        outcomes = [self._outcome(request_id, self._asked.pop(request_id)) for request_id in done]
+        if (revision := self._services.revision) != self._revision:
+            if self._revision:
+                outcomes.append(CatalogueChanged())
+            self._revision = revision
         return outcomes
+
+    def _outcome(self, request_id: int, future: Future[Merged]) -> Outcome:
+        try:
+            merged = future.result()
+        except SightmarkError as error:
+            code = error.code if isinstance(error, ProtocolError) else None
+            is_brief = time.monotonic() - self._answered_s < _BUSY_IS_A_PROBLEM_S
+            if code != ErrorCode.SUPERSEDED and not (code == ErrorCode.BUSY and is_brief):
+                self.problem = str(error)
+            return RequestFailed(request_id)
+        self.problem, self._answered_s = "; ".join(merged.problems) or None, time.monotonic()
+        return merged.reply
 
 
 class ReplayLink:
@@ -59,22 +59,25 @@ class ReplayLink:
 
     problem = None
 
-    def __init__(self, connection: Connection, delay_ns: int) -> None:
-        connection.wait_until_connected()
-        self._connection = connection
+    def __init__(self, services: Services, delay_ns: int) -> None:
+        for status in services.status(_REPLAY_TIMEOUT_S):
+            status.result()
+        self._services = services
         self._delay_ns = delay_ns
-        self._sent: deque[tuple[int, int]] = deque()  # trace time and request id
+        self._sent: deque[tuple[int, Future[Merged]]] = deque()  # with the trace time
         self.waited_s = 0.0  # during the latest `outcomes`
 
     def send(self, request: RecognizeRequest, t_ns: int) -> None:
-        self._connection.send(request)
-        self._sent.append((t_ns, request.request_id))
+        self._sent.append((t_ns, self._services.recognize(request, _REPLAY_TIMEOUT_S)))
 
     def outcomes(self, t_ns: int) -> list[Outcome]:
         started = time.perf_counter()
         outcomes: list[Outcome] = []
         # A clock that steps back makes the reply due as well.
         while self._sent and not 0 < t_ns - self._sent[0][0] < self._delay_ns:
-            outcomes.append(recognition_in(self._connection.receive(self._sent.popleft()[1])))
+            merged = self._sent.popleft()[1].result()
+            if merged.reply.partial and merged.problems:
+                raise ServerUnavailableError("; ".join(merged.problems))
+            outcomes.append(merged.reply)
         self.waited_s = time.perf_counter() - started
         return outcomes

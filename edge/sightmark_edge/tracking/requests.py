@@ -56,6 +56,7 @@ class Requests:
             position=position,
             want_templates=True,
             known_templates=tracks.known_templates,
+            tracked=tracks.ids,
         )
 
     def answered(self, request_id: int, latest: Moment) -> Asked | None:
@@ -76,6 +77,9 @@ class Requests:
             self._size.observe(
                 asked.size_step, 2 ** (len(STEPS) - asked.size_step) * wait_ns, latest.elapsed_ns
             )
+
+    def ask_again(self) -> None:
+        self._policy.forget_view()
 
     def abandon(self) -> None:
         self._in_flight.clear()

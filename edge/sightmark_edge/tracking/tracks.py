@@ -33,6 +33,10 @@ class Tracks:
         return tuple(self._templates)
 
     @property
+    def ids(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(track.about.id for track in self._tracks.values()))
+
+    @property
     def need_server(self) -> bool:
         return any(track.needs_server for track in self._tracks.values())
 
@@ -86,6 +90,9 @@ class Tracks:
     def reframe(self, new_from_old: Array) -> None:
         for track in self._tracks.values():
             track.reframe(new_from_old)
+
+    def forget(self, ids: Sequence[str]) -> None:
+        self._tracks = {p: track for p, track in self._tracks.items() if track.about.id not in ids}
 
     def gyro_changed(self) -> None:
         for track in self._tracks.values():

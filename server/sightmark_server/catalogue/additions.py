@@ -1,6 +1,7 @@
 """What users ask a catalogue to hold, and the checks on it."""
 
 import json
+import numbers
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -13,13 +14,14 @@ import cv2
 import numpy as np
 
 from sightmark_protocol import limits
-from sightmark_protocol.errors import CatalogueError
+from sightmark_protocol.errors import ArgumentError, CatalogueError
 from sightmark_protocol.messages import Corners, Kind, Position
 
 # The surrogates that are left stand for the bytes of file names.
 _NOT_TEXT = re.compile("[\0\ud800-\udc7f\udd00-\udfff]")
 _TEXT_LIMITS = {
     "title": limits.MAX_TEXT_CHARACTERS,
+    "credit": limits.MAX_TEXT_CHARACTERS,
     "link": limits.MAX_LINK_CHARACTERS,
     "description": limits.MAX_DESCRIPTION_CHARACTERS,
 }
@@ -31,6 +33,7 @@ class Details(TypedDict, total=False):
     title: str | None  # cleared, it is the id
     link: str | None
     description: str | None
+    credit: str | None
     kind: Kind | None
     width_m: float | None
     position: Position | None
@@ -45,6 +48,8 @@ class Addition:
     object_id: str | None = None  # None: the file's stem, unless another picture has taken it
     details: Details = field(default_factory=Details)
     corners: Corners | None = None  # of the object, in the upright picture's pixels
+    data: bytes | None = None  # the file's bytes, if `path` is only its name
+    must_be_new: bool = False  # treat the id as if it were the file's stem
 
 
 def checked_id(object_id: str) -> str:
@@ -59,15 +64,17 @@ def checked_details(details: Details) -> Details:
     clean: dict[str, Any] = dict(details)
     for name, limit in _TEXT_LIMITS.items():
         if (text := clean.get(name)) is not None:
+            clean[name] = text = clean_text(text)
             if not text.strip() or len(text) > limit:
                 raise CatalogueError(f"a {name} needs 1 to {limit} characters")
-            clean[name] = clean_text(text)
     if (link := clean.get("link")) is not None and not _is_web_address(link):
         raise CatalogueError(f"a link must start with http:// or https://, unlike {link!r}")
     if clean.get("kind") not in (None, "flat", "solid"):
         raise CatalogueError(f"kind must be flat or solid, not {clean['kind']!r}")
-    if clean.get("width_m") is not None and not 0 < clean["width_m"] < 1e5:
-        raise CatalogueError("width must be a positive number of metres")
+    if (width := clean.get("width_m")) is not None:
+        if not isinstance(width, numbers.Real) or not 0 < float(width) < 1e5:
+            raise CatalogueError("width must be a positive number of metres")
+        clean["width_m"] = float(width)
     if clean.get("fields") is not None:
         clean["fields"] = _checked_fields(clean["fields"])
     return cast(Details, clean)
@@ -96,6 +103,8 @@ def corners_from(
 
 def clean_text(text: str) -> str:
     """Valid Unicode in one spelling, whichever system the name came from."""
+    if not isinstance(text, str):
+        raise ArgumentError(f"ids and texts must be strings, unlike {text!r}")
     data = _NOT_TEXT.sub("", text).encode(errors="surrogateescape")
     return unicodedata.normalize("NFC", data.decode(errors="replace"))
 

@@ -9,10 +9,11 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from sightmark_protocol import durable
 from sightmark_protocol.errors import CatalogueError
-from sightmark_server import durable
+from sightmark_protocol.keys import Keyring
 from sightmark_server.catalogue import originals
-from sightmark_server.catalogue.database import FILE_NAME, Database
+from sightmark_server.catalogue.database import FILE_NAME, Database, is_vacant
 from sightmark_server.catalogue.segments import Segments
 
 _Watcher = Callable[[Iterable[str], int], Iterable[str]]
@@ -30,6 +31,9 @@ def back_up(database: Database, file: Path, watch: _Watcher = lambda steps, _: s
         ):
             _write_index_and_database(database, archive, scratch)
             _write_pictures(database, archive, watch)
+            for key in Keyring(database.folder).folder.glob("[!.]*"):
+                with contextlib.suppress(FileNotFoundError):  # revoked this moment
+                    archive.write(key, key.relative_to(database.folder))
             count = database.value("SELECT count(*) FROM pictures")
         (scratch / "zip").chmod(0o600)
         (scratch / "zip").replace(file)
@@ -37,23 +41,28 @@ def back_up(database: Database, file: Path, watch: _Watcher = lambda steps, _: s
 
 
 def restore(file: Path, folder: Path, watch: _Watcher = lambda steps, _: steps) -> None:
-    """The folder appears whole or not at all."""
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+    """The database comes last, so the folder is no catalogue until it is whole."""
+    if not is_vacant(folder):
         raise CatalogueError(f"{folder} is not empty; restore into a new folder")
     if not _is_backup(file):
         raise CatalogueError(f"{file} is not a sightmark backup, or is cut short")
-    with _beside(folder) as scratch, zipfile.ZipFile(file) as archive:
-        made = scratch / folder.name
-        if sum(member.file_size for member in archive.infolist()) > shutil.disk_usage(scratch).free:
+    with _beside(folder / FILE_NAME) as made, zipfile.ZipFile(file) as archive:
+        if sum(member.file_size for member in archive.infolist()) > shutil.disk_usage(made).free:
             raise CatalogueError(f"there is not enough free space for {folder}")
         try:
             for name in watch(archive.namelist(), len(archive.namelist())):
                 archive.extract(name, made)
         except zipfile.BadZipFile as error:
             raise CatalogueError(f"{file} is damaged: {error}") from None
-        Database(made).close()  # refuses a newer one
+        for private in Keyring(made).folder.glob("*"):
+            private.chmod(0o600)
+        with contextlib.suppress(FileNotFoundError):
+            Keyring(made).folder.chmod(0o700)
+        with contextlib.closing(Database(made)) as database, database.reading():
+            database.refuse_if_damaged()
         os.sync()
-        made.replace(folder)
+        for path in sorted(made.iterdir(), key=lambda path: path.name == FILE_NAME):
+            path.replace(folder / path.name)
 
 
 def _write_index_and_database(database: Database, archive: zipfile.ZipFile, scratch: Path) -> None:
@@ -66,6 +75,7 @@ def _write_index_and_database(database: Database, archive: zipfile.ZipFile, scra
         for name, file in files.items():
             with archive.open(name, "w", force_zip64=True) as member:
                 shutil.copyfileobj(file, member)
+    database.refuse_if_damaged()
     database.copy_to(scratch / FILE_NAME)
     archive.write(scratch / FILE_NAME, FILE_NAME)
     (scratch / FILE_NAME).unlink()

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sightmark_server.catalogue import originals, rows
+from sightmark_server.catalogue import originals, rows, space
 from sightmark_server.catalogue.additions import Details
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.enrolment import Derived, Prepared
@@ -19,7 +19,7 @@ from sightmark_server.index.entry import Postings
 _PICTURES_PER_SEGMENT = 8192  # bounds the memory of a large change
 _DETAIL_OF = {"latitude": "position", "longitude": "position", "width_m": "width"}
 _NO_DETAILS = dict.fromkeys(
-    ("title", "link", "description", "kind", "width_m", "latitude", "longitude", "fields")
+    ("title", "link", "description", "credit", "kind", "width_m", "latitude", "longitude", "fields")
 )
 
 
@@ -103,6 +103,8 @@ class Change:
 
     def finish(self, action: str) -> None:
         self._write_segment()
+        if self._files:
+            space.keep_room(self._database.folder)
         originals.move_in(self._database.folder, self._files)
         if self._has_details or self._picture_count:
             self._database.log_change(action, self._picture_count)

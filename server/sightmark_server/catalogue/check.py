@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from sightmark_protocol.errors import CatalogueError
 from sightmark_server import parallel
 from sightmark_server.catalogue import merging, originals
 from sightmark_server.catalogue.change import checksum
@@ -26,11 +25,7 @@ def check(database: Database, watch: _Watcher = lambda steps, _: steps) -> Check
     """Reads every byte. It is safe while servers and writers run."""
     report = CheckReport()
     with database.reading():
-        verdict = database.value("PRAGMA integrity_check(1)")
-    if verdict != "ok":
-        raise CatalogueError(
-            f"the database of {database.folder} is damaged; restore a backup ({verdict})"
-        )
+        database.refuse_if_damaged()
     with database.explained(), scratch_folder(database.folder):
         lost = _lost_originals(database, report, watch)
         rebuilt = rebuild_if_stale(database, verify=True)
@@ -40,9 +35,9 @@ def check(database: Database, watch: _Watcher = lambda steps, _: steps) -> Check
             report.mended.append(f"pictures indexed again: {rebuilt:,}")
         originals.erase_removed(database)
         with database.writing():
-            files = (database.folder / "pictures").glob("??/*")
-            if strays := originals.delete_unused(database, files):
-                report.mended.append(f"files of interrupted changes deleted: {strays:,}")
+            if strays := originals.set_strays_aside(database):
+                folder = database.folder / originals.STRAYS
+                report.mended.append(f"files that no picture uses moved to {folder}: {strays:,}")
             Segments(database).sweep()
         merging.merge_all_due(database, thorough=True)
     return report

@@ -1,6 +1,8 @@
 """The catalogue's folder and its SQLite file."""
 
 import contextlib
+import errno
+import os
 import sqlite3
 import threading
 import time
@@ -8,10 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
+from sightmark_protocol import durable
 from sightmark_protocol.errors import CatalogueError
-from sightmark_server import durable
-from sightmark_server.catalogue import rows, schema
-from sightmark_server.index.entry import VERSIONS
+from sightmark_server.catalogue import rows, schema, space
+from sightmark_server.versions import VERSIONS
 
 FILE_NAME = "catalogue.sqlite"
 _LOCK_WAIT_S = 600
@@ -23,21 +25,12 @@ class Database:
     """One connection. Use it inside `reading` or `writing`, from any thread."""
 
     def __init__(self, folder: Path, create: bool = False) -> None:
-        self.folder = folder
+        self.folder = folder.absolute()
+        self.name = os.fsencode(folder.resolve().name).decode(errors="replace")
+        self._shown = folder
         self._lock = threading.RLock()
         with self.explained():
-            if not (folder / FILE_NAME).exists():
-                _prepare_folder(folder, create)
-            self._connection = sqlite3.connect(
-                folder / FILE_NAME, _LOCK_WAIT_S, isolation_level=None, check_same_thread=False
-            )
-            self._connection.row_factory = sqlite3.Row
-            self._connection.executescript(
-                "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
-            )
-            if self.value("PRAGMA user_version") < schema.FORMAT_VERSION:
-                self._upgrade()
-            self.refuse_if_newer()
+            self._connect(create)
 
     def execute(self, statement: str, *values: Any) -> sqlite3.Cursor:
         return self._connection.execute(statement, values)
@@ -53,6 +46,7 @@ class Database:
 
     def writing(self) -> contextlib.AbstractContextManager[None]:
         """The one lock that all writers take. The block is committed whole or not at all."""
+        space.free_the_spare_if_full(self.folder)
         return self._transaction("BEGIN IMMEDIATE")
 
     def revision(self) -> int:
@@ -91,6 +85,14 @@ class Database:
                     )
                 time.sleep(_RETRY_S)
 
+    def refuse_if_damaged(self) -> None:
+        """Inside `reading`. It reads every page."""
+        if (verdict := self.value("PRAGMA integrity_check(1)")) != "ok":
+            raise CatalogueError(
+                f"the database of {self._shown} is damaged; restore a backup "
+                f"({verdict.splitlines()[-1]})"
+            )
+
     def copy_to(self, path: Path) -> None:
         """Inside `reading`, the copy is of that revision."""
         with contextlib.closing(sqlite3.connect(path)) as copy:
@@ -99,6 +101,43 @@ class Database:
     def close(self) -> None:
         with self._lock:
             self._connection.close()
+
+    def _connect(self, create: bool) -> None:
+        if not (self.folder / FILE_NAME).exists():
+            _prepare_folder(self._shown, create)
+        space.free_the_spare_if_full(self.folder)
+        self._connection = sqlite3.connect(
+            self.folder / FILE_NAME, _LOCK_WAIT_S, isolation_level=None, check_same_thread=False
+        )
+        self.identity = self._identity()
+        self._connection.row_factory = sqlite3.Row
+        self._connection.executescript(
+            "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
+        )
+        has_pictures = (self.folder / "pictures").exists()  # before the version, which comes first
+        version = self.value("PRAGMA user_version")
+        if version == 0 and has_pictures:
+            raise CatalogueError(f"the database of {self._shown} is empty; restore a backup")
+        if version < schema.FORMAT_VERSION:
+            self._upgrade()
+        self.refuse_if_newer()
+
+    def _identity(self) -> tuple[int, int] | None:
+        with contextlib.suppress(FileNotFoundError):
+            status = (self.folder / FILE_NAME).stat()
+            return status.st_dev, status.st_ino
+        return None
+
+    def _follow_the_path(self) -> None:
+        """The folder may have been swapped for another, as by a restore."""
+        if self.identity is None or self._identity() != self.identity:
+            old, self.identity = self._connection, None
+            try:
+                self._connect(create=False)
+            except BaseException:
+                self._connection, self.identity = old, None
+                raise
+            old.close()  # only now, so that the new file cannot get the old one's inode
 
     def _brief_connection(self) -> sqlite3.Connection:
         return sqlite3.connect(self.folder / FILE_NAME, 5 * _RETRY_S, isolation_level=None)
@@ -120,9 +159,11 @@ class Database:
 
     @contextlib.contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:
-        with self._lock, self.explained(), self._connection:
-            self.execute(begin)
-            yield
+        with self._lock, self.explained():
+            self._follow_the_path()
+            with self._connection:
+                self.execute(begin)
+                yield
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
@@ -132,7 +173,15 @@ class Database:
         except (sqlite3.DatabaseError, OSError) as error:
             is_damaged = getattr(error, "sqlite_errorname", "").startswith(_DAMAGED)
             advice = "; restore a backup" if is_damaged else ""
-            raise CatalogueError(f"catalogue {self.folder}: {error}{advice}") from error
+            is_full = space.is_full(self.folder) or getattr(error, "errno", 0) == errno.ENOSPC
+            cause = "the disk is full" if is_full and not is_damaged else f"{error}{advice}"
+            raise CatalogueError(f"catalogue {self._shown}: {cause}") from error
+
+
+def is_vacant(folder: Path) -> bool:
+    """Absent or empty, but for hidden files and what a new file system has."""
+    names = (entry.name for entry in folder.glob("*"))
+    return not folder.is_file() and all(n.startswith(".") or n == "lost+found" for n in names)
 
 
 def _prepare_folder(folder: Path, create: bool) -> None:
@@ -142,9 +191,8 @@ def _prepare_folder(folder: Path, create: bool) -> None:
         raise CatalogueError(
             f"no catalogue at {folder}; make one with `sightmark add {folder} PICTURE`"
         )
-    names = [entry.name for entry in folder.glob("*")]
     # Another process may have made the catalogue a moment ago.
-    if FILE_NAME not in names and any(not name.startswith(".") for name in names):
+    if not is_vacant(folder) and not (folder / FILE_NAME).exists():
         raise CatalogueError(
             f"{folder} is not a catalogue and holds other data; name a new or empty folder"
         )

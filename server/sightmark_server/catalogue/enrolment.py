@@ -5,11 +5,10 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightmark_protocol import geometry, picture_files, pictures
+from sightmark_protocol import durable, geometry, limits, picture_files, pictures
 from sightmark_protocol.errors import PictureError
-from sightmark_protocol.geometry import Size
+from sightmark_protocol.geometry import Array, Size
 from sightmark_protocol.messages import Corners
-from sightmark_server import durable
 from sightmark_server.catalogue import rating
 from sightmark_server.catalogue.additions import clean_text
 from sightmark_server.catalogue.capture import Capture, read_capture
@@ -47,8 +46,8 @@ class PictureFile:
     sha256: str
 
     @classmethod
-    def read(cls, path: Path) -> "PictureFile":
-        data = picture_files.read_file(path)
+    def read(cls, path: Path, data: bytes | None = None) -> "PictureFile":
+        data = picture_files.read_file(path) if data is None else data
         return cls(clean_text(path.name), data, hashlib.sha256(data).hexdigest())
 
     def prepare(self, corners: Corners | None, scratch: Path | None) -> Prepared:
@@ -59,8 +58,17 @@ class PictureFile:
         return Prepared(self.name, self.sha256, corners, read_capture(self.data), derived, copy)
 
 
+def enrolled_part(
+    data: bytes, corners: Corners | None, pixels: int = limits.USEFUL_REQUEST_PIXELS
+) -> Array:
+    """In BGR, upright, and of about `pixels` at most."""
+    if corners:
+        return rectified(data, corners, pixels)
+    return picture_files.decode(data, pixels, colour=True).pixels
+
+
 def derive(data: bytes, corners: Corners | None) -> Derived:
-    bgr = rectified(data, corners) if corners else picture_files.decode(data, colour=True).pixels
+    bgr = enrolled_part(data, corners)
     grey = pictures.grey_copy(bgr)
     if min(grey.shape) < _MIN_SIDE:
         raise PictureError(f"too small or too narrow to recognise (under {_MIN_SIDE} pixels)")

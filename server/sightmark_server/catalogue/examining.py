@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from sightmark_protocol.errors import CatalogueError, PictureError
-from sightmark_protocol.messages import Corners
+from sightmark_protocol.messages import Corners, Rating
 from sightmark_server.catalogue import originals
 from sightmark_server.catalogue.additions import (
     Addition,
@@ -17,7 +17,6 @@ from sightmark_server.catalogue.additions import (
 )
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.enrolment import PictureFile, Prepared
-from sightmark_server.catalogue.rating import Rating
 from sightmark_server.index.entry import Postings
 
 
@@ -114,7 +113,7 @@ def examine(
         addition = replace(addition, details=checked_details(addition.details))
         if addition.path is None:
             return Examined(addition, object_id)
-        file = PictureFile.read(addition.path)
+        file = PictureFile.read(addition.path, addition.data)
         old = enrolled.get(file.sha256)
         corners = addition.corners or (old.corners if old and keep_corners else None)
         stored = originals.path_of(catalogue, file.sha256)  # if it is lost, this mends it

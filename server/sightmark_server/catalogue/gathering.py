@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, cast
 
 from sightmark_protocol import picture_files
@@ -27,6 +27,7 @@ def gather(
     details: Details,
     corners: Corners | None,
     manifest: Path | None,
+    replaces: bool,
 ) -> tuple[list[Addition], list[str]]:
     """For `add`, where what is blank keeps its value. Also returns the manifest's bad rows.
 
@@ -42,9 +43,11 @@ def gather(
         pictures = _Pictures(files if paths else _beside(manifest), manifest.parent)
         rows = pictures.attached(read.rows)
         problems = read.problems + pictures.problems
+        if replaces:  # the picture of a bad row would be erased
+            _refuse(problems)
         # A bad row's picture waits for the row to be mended, or it would get the wrong id.
         pictures.attached(read.refused)
-        files = [file for file in files if file.resolve() not in pictures.used]
+        files = [file for file in files if not pictures.is_claimed(file)]
     return [
         Addition(
             row.path,
@@ -61,11 +64,15 @@ def gather_for_sync(manifest: Path) -> list[Addition]:
     read = read_manifest(manifest)
     pictures = _Pictures(_beside(manifest), manifest.parent)
     rows = pictures.attached(read.rows)
-    if problems := read.problems + pictures.problems:
+    _refuse(read.problems + pictures.problems)
+    return rows
+
+
+def _refuse(problems: list[str]) -> None:
+    if problems:
         more = len(problems) - _MAX_NAMED_PROBLEMS
         named = problems[:_MAX_NAMED_PROBLEMS] + [f"and {more:,} more"] * (more > 0)
         raise CatalogueError(f"{'; '.join(named)}; nothing was changed")
-    return rows
 
 
 def _stated(details: Details) -> Details:
@@ -87,14 +94,21 @@ class _Pictures:
     def __init__(self, files: Iterable[Path], folder: Path) -> None:
         self._files, self._folder = files, folder
         self._by_name: dict[str, list[Path]] | None = None
-        self.used: set[Path] = set()
+        self._used: set[Path] = set()
+        self._missing: set[str] = set()
         self.problems: list[str] = []
+
+    def is_claimed(self, file: Path) -> bool:
+        """Whether a row names it, or perhaps meant to."""
+        return file.resolve() in self._used or _folded(file.name) in self._missing
 
     def attached(self, rows: Iterable[Addition]) -> list[Addition]:
         additions = []
         for row in rows:
             found = self._candidates(row)
-            self.used.update(path.resolve() for path in found)
+            self._used.update(path.resolve() for path in found)
+            if row.path and not found:
+                self._missing.add(_folded(row.path.name))
             if len(found) > 1:
                 self.problems.append(
                     f"{row.path or row.object_id} could be {found[0]} or {found[1]}; "
@@ -118,6 +132,8 @@ class _Pictures:
         found = self._by_name.get(_folded(wanted.name if row.path else row.object_id or ""), [])
         # Folders that the row names must agree, so that 2019/a.jpg is never taken for 2020/a.jpg.
         folders = [_folded(part) for part in wanted.parent.parts] if row.path else []
+        if PureWindowsPath(wanted).root:  # a full path on another machine
+            folders = []
         found = [
             file
             for file in found

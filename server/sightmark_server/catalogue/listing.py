@@ -19,6 +19,7 @@ class ListedObject:
     images: tuple[str, ...]  # file names, as enrolled
     link: str | None
     description: str | None
+    credit: str | None
     fields: dict[str, Any]
     taken: str | None  # when it was first photographed, in ISO 8601
 
@@ -45,6 +46,7 @@ def listed(database: Database, row: sqlite3.Row) -> ListedObject:
         images=tuple(picture["name"] for picture in pictures),
         link=row["link"],
         description=row["description"],
+        credit=row["credit"],
         fields=json.loads(row["fields"] or "{}"),
         taken=min((picture["taken"] for picture in pictures if picture["taken"]), default=None),
     )

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from sightmark_protocol import durable
 from sightmark_protocol.errors import CatalogueError
-from sightmark_server import durable
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.rebuilding import rebuild_if_stale
 from sightmark_server.catalogue.scratch import scratch_folder

@@ -4,8 +4,10 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from sightmark_server import durable
+from sightmark_protocol import durable
 from sightmark_server.catalogue.database import Database
+
+STRAYS = "strays"
 
 
 def path_of(catalogue: Path, sha256: str) -> Path:
@@ -40,20 +42,31 @@ def erase_removed(database: Database) -> None:
     database.empty_log()  # it also outwaits any backup that still needs the files
     with database.writing():
         due = database.execute("DELETE FROM erasures WHERE number <= ? RETURNING sha256", last)
-        delete_unused(database, [path_of(database.folder, sha256) for (sha256,) in due])
+        names = _unused(database, [sha256 for (sha256,) in due])
+        files = [path_of(database.folder, name) for name in names]
+        files += [database.folder / STRAYS / name for name in names]
+        for file in files:
+            file.unlink(missing_ok=True)
+        durable.sync_folders({file.parent for file in files if file.parent.exists()})
     database.empty_log()
 
 
-def delete_unused(database: Database, files: Iterable[Path]) -> int:
-    """Inside `writing`. Returns how many of the files no picture used."""
+def set_strays_aside(database: Database) -> int:
+    """Inside `writing`. An interrupted change leaves such files, but so does an outdated database,
+    so they are not deleted. Returns how many there were."""
+    files = {file.name: file for file in database.folder.glob("pictures/??/*")}
+    strays = _unused(database, files)
+    for name in strays:
+        (database.folder / STRAYS).mkdir(exist_ok=True)
+        files[name].replace(database.folder / STRAYS / name)
+    return len(strays)
+
+
+def _unused(database: Database, hashes: Iterable[str]) -> list[str]:
     pending = {sha256 for (sha256,) in database.execute("SELECT sha256 FROM erasures")}
-    unused = [
-        file
-        for file in files
-        if file.name not in pending
-        and not database.value("SELECT 1 FROM pictures WHERE sha256 = ?", file.name)
+    return [
+        sha256
+        for sha256 in hashes
+        if sha256 not in pending
+        and not database.value("SELECT 1 FROM pictures WHERE sha256 = ?", sha256)
     ]
-    for file in unused:
-        file.unlink(missing_ok=True)
-    durable.sync_folders({file.parent for file in unused if file.parent.exists()})
-    return len(unused)

@@ -1,26 +1,19 @@
 """How well a picture will be recognised and tracked, and why not better."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import cv2
 import numpy as np
 
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.geometry import Array
+from sightmark_protocol.messages import Rating
 from sightmark_server.index.entry import Entry
 from sightmark_server.index.store import unpack_keypoints
 
-Grade = Literal["good", "fair", "poor"]
 _GRID = 6
 _SIDE = 120  # about what is left of an object at the far end of a room
 _MIN_CORNER = 2.5  # grey levels a pixel, in the weaker direction
-
-
-@dataclass(frozen=True)
-class Rating:
-    grade: Grade
-    reason: str
 
 
 @dataclass(frozen=True)

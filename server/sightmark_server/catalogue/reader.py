@@ -16,7 +16,6 @@ from sightmark_protocol.errors import CatalogueError
 from sightmark_protocol.geometry import Array, Size
 from sightmark_protocol.messages import Kind, Position
 from sightmark_server.catalogue import rows
-from sightmark_server.catalogue.additions import clean_text
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.rebuilding import rebuild_if_stale
 from sightmark_server.catalogue.segments import Segments, StaleIndexError
@@ -67,16 +66,12 @@ class Snapshot:
     """The catalogue at one revision. Use it only inside `Reader.snapshot`."""
 
     def __init__(self, database: Database, index: Index) -> None:
-        self._database = database
+        self.database = database
         self.index = index
         self.revision = database.revision()
-        self.name = clean_text(database.folder.resolve().name)
+        self.name = database.name
         self.emptiness = f"the catalogue {self.name!r} is empty; fill it with `sightmark add`"
         self.view = functools.lru_cache(_CACHED_VIEWS)(self._load_view)
-
-    @functools.cached_property
-    def object_count(self) -> int:
-        return self._database.value("SELECT count(*) FROM objects")
 
     def pictures_near(self, position: Position) -> list[int]:
         """Those within sight of a position, allowing for its accuracy. Where an object's position
@@ -86,7 +81,7 @@ class Snapshot:
         near = """{0}.latitude BETWEEN ?1 - ?2 AND ?1 + ?2
             AND min(abs({0}.longitude - ?3), 360 - abs({0}.longitude - ?3)) <= ?4"""
         joined = "SELECT p.number FROM pictures p JOIN objects o ON o.number = object"
-        found = self._database.execute(
+        found = self.database.execute(
             f"""{joined} WHERE {near.format("o")} UNION ALL
             {joined} WHERE {near.format("p")} AND o.latitude IS NULL LIMIT ?5""",
             position.latitude, reach, position.longitude, across, _MAX_NEARBY,
@@ -95,7 +90,7 @@ class Snapshot:
 
     def names(self, picture: int) -> tuple[str, str]:
         """A picture's file name, and its object's id."""
-        name, object_id = self._database.execute(
+        name, object_id = self.database.execute(
             """SELECT name, id FROM pictures p JOIN objects o ON o.number = object
             WHERE p.number = ?""",
             picture,
@@ -103,7 +98,7 @@ class Snapshot:
         return name, object_id
 
     def views_of(self, object_id: str) -> list[int]:
-        found = self._database.execute(
+        found = self.database.execute(
             "SELECT number FROM pictures WHERE object = (SELECT number FROM objects WHERE key = ?)",
             rows.key_of(object_id),
         )
@@ -111,14 +106,14 @@ class Snapshot:
 
     def colours(self, numbers: Array) -> Array:
         """A row for each of these pictures."""
-        found = self._database.execute(
+        found = self.database.execute(
             "SELECT colours FROM json_each(?) JOIN pictures ON number = value ORDER BY key",
             json.dumps(numbers.tolist()),
         )
         return np.frombuffer(b"".join(row[0] for row in found), np.uint8).reshape(len(numbers), -1)
 
     def _load_view(self, picture: int) -> View:
-        row = self._database.execute(
+        row = self.database.execute(
             """SELECT name, id, coalesce(title, id), kind, width_m,
             coalesce(o.latitude, p.latitude), coalesce(o.longitude, p.longitude),
             width, height, features, template
@@ -155,7 +150,7 @@ class Reader:
         database = self._database
         while True:
             with database.reading():
-                state = database.revision(), self._segments.listed()
+                state = database.identity, database.revision(), self._segments.listed()
                 if self._newest is None or self._newest[0] != state:
                     try:
                         self._newest = state, Snapshot(database, self._segments.open_index())

@@ -16,7 +16,7 @@ from sightmark_server.catalogue.change import changing
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.scratch import scratch_folder
 from sightmark_server.catalogue.segments import SegmentFile, Segments, StaleIndexError
-from sightmark_server.index.entry import VERSIONS
+from sightmark_server.versions import VERSIONS
 
 _BATCH_PICTURES = 1024
 _log = logging.getLogger(__name__)

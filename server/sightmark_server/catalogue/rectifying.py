@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from sightmark_protocol import geometry, limits, picture_files, pictures
+from sightmark_protocol import geometry, picture_files, pictures
 from sightmark_protocol.errors import PictureError
 from sightmark_protocol.geometry import Array, Size
 from sightmark_protocol.messages import Corners
@@ -15,17 +15,16 @@ _USUAL_FOCAL, _FOCAL_CHOICES = 0.75, np.geomspace(0.3, 4, 120)
 _CORNER_ERROR = 1.5  # pixels
 
 
-def rectified(data: bytes, corners: Corners) -> Array:
+def rectified(data: bytes, corners: Corners, pixels: int) -> Array:
     """BGR pixels. The corners are in those of the upright original."""
     outline = np.array(corners)
     # A small part of a large photo needs more of its pixels than the whole would.
     share = geometry.area(outline) / math.prod(picture_files.stored_size(data))
-    pixels = round(limits.USEFUL_REQUEST_PIXELS / max(min(share, 1), 1e-6))
-    photo = picture_files.decode(data, pixels, colour=True)
+    photo = picture_files.decode(data, round(pixels / max(min(share, 1), 1e-6)), colour=True)
     size = photo.original_size
     if (abs((outline + 0.5) / size - 0.5) > 0.5 + _OVERHANG).any():
         raise PictureError(f"the box or corners reach outside its {size[0]} x {size[1]} pixels")
-    area = min(geometry.area(outline), limits.USEFUL_REQUEST_PIXELS)
+    area = min(geometry.area(outline), pixels)
     aspect = true_aspect(outline, size)
     flat = max(round((area * aspect) ** 0.5), 1), max(round((area / aspect) ** 0.5), 1)
     photo_from_flat = (

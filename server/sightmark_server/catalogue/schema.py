@@ -3,7 +3,7 @@
 import sqlite3
 
 from sightmark_server.catalogue import rows
-from sightmark_server.index.entry import VERSIONS
+from sightmark_server.versions import VERSIONS
 
 FORMAT_VERSION = 2
 
@@ -26,6 +26,7 @@ _TABLES = (
         title TEXT,
         link TEXT,
         description TEXT,
+        credit TEXT,
         fields TEXT
     )""",
     "CREATE INDEX objects_by_place ON objects (latitude, longitude) WHERE latitude IS NOT NULL",

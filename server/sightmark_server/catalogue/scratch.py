@@ -6,12 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from sightmark_server import durable
+from sightmark_protocol import durable
+from sightmark_server.catalogue import space
 
 
 @contextlib.contextmanager
 def scratch_folder(catalogue: Path) -> Iterator[Path]:
     """One for the block. Those that dead processes left are deleted first."""
+    space.free_the_spare_if_full(catalogue)
     parent = catalogue / "scratch"
     parent.mkdir(exist_ok=True)
     with contextlib.ExitStack() as stack:

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
+from sightmark_protocol import durable
 from sightmark_protocol.geometry import Array
-from sightmark_server import durable
 from sightmark_server.catalogue.database import Database
-from sightmark_server.index.entry import VERSIONS
 from sightmark_server.index.inverted import Index
 from sightmark_server.index.segment import Segment
+from sightmark_server.versions import VERSIONS
 
 
 class StaleIndexError(Exception):

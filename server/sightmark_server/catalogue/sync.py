@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from sightmark_server import parallel
 from sightmark_server.catalogue import rows
@@ -21,7 +22,7 @@ from sightmark_server.catalogue.examining import (
     id_for,
 )
 
-Watcher = Callable[[Iterable[Examined], int], Iterable[Examined]]
+Watcher = Callable[[Iterable[Any], int], Iterable[Any]]
 
 
 @dataclass
@@ -31,7 +32,13 @@ class SyncReport:
     added: list[str] = field(default_factory=list)
     changed: dict[str, list[str]] = field(default_factory=dict)  # "pictures", or details' names
     removed: list[str] = field(default_factory=list)
+    spared: list[str] = field(default_factory=list)  # not removed, because something failed
     pictures: list[AddResult] = field(default_factory=list)  # one for each addition
+
+    @property
+    def summary(self) -> str:
+        counts = len(self.added), len(self.changed), len(self.removed)
+        return "{:,} added, {:,} changed, {:,} removed".format(*counts)
 
 
 class Sync:
@@ -54,12 +61,15 @@ class Sync:
                 self._set_object(object_id, list(group))
 
     def remove_all_but(self, additions: Sequence[Addition]) -> None:
+        """After any failure nothing is removed: what failed may be the same object, renamed."""
+        is_safe = all(outcome.result.status != "failed" for outcome in self.outcomes)
         wanted = {rows.key_of(id_for(addition)) for addition in additions}
         for number, key in self._database.execute("SELECT number, key FROM objects").fetchall():
             if key not in wanted:
                 statement = "SELECT id FROM objects WHERE number = ?"
-                self.report.removed.append(self._database.value(statement, number))
-                if self._change:
+                listed = self.report.removed if is_safe else self.report.spared
+                listed.append(self._database.value(statement, number))
+                if self._change and is_safe:
                     self._change.remove_object(number)
 
     def _jobs(

@@ -1,10 +1,10 @@
 """Adding, editing and removing. A call returns, or a result is yielded, once it is on disk."""
 
 import contextlib
+import dataclasses
 import functools
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from sightmark_protocol.errors import CatalogueError
@@ -54,6 +54,11 @@ class Writer:
                     yield from self._with_resemblances(applied)
                     self.merger.wake()
 
+    def replace(
+        self, additions: Sequence[Addition], watch: Watcher = lambda steps, _: steps
+    ) -> list[AddResult]:
+        return self.sync(additions, remove_others=False, watch=watch).pictures
+
     def sync(
         self,
         additions: Sequence[Addition],
@@ -74,7 +79,7 @@ class Writer:
             sync.set_objects(additions, watch)
             if remove_others:
                 sync.remove_all_but(additions)
-        return replace(sync.report, pictures=self._with_resemblances(sync.outcomes))
+        return dataclasses.replace(sync.report, pictures=self._with_resemblances(sync.outcomes))
 
     def edit(self, object_id: str, details: Details) -> None:
         with self.working() as scratch, changing(self.database, scratch, "edit") as change:
@@ -136,7 +141,7 @@ class Writer:
             return examined.failed("it has no picture, and is not in the catalogue")
         if addition.path is not None and prepared is None and not same:
             return examined.failed("it was removed while it was being added")
-        if row and not same and addition.object_id is None:
+        if row and not same and (addition.object_id is None or addition.must_be_new):
             taken = f"the id {examined.object_id!r} belongs to another picture"
             return examined.failed(f"{taken}; choose one with --object, or use --replace")
         number = change.describe(examined.object_id, addition.details)
@@ -157,7 +162,7 @@ class Writer:
                     found = resembled(catalogue, number, postings)
                     same = tuple(name for name, is_same in found.items() if is_same)
                     alike = tuple(name for name in found if name not in same)
-                    result = replace(result, duplicates=same, look_alikes=alike)
+                    result = dataclasses.replace(result, duplicates=same, look_alikes=alike)
                 results.append(result)
         return results
 

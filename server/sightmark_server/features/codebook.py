@@ -13,7 +13,6 @@ import numpy as np
 from sightmark_protocol.geometry import Array
 from sightmark_server.jit import kernel
 
-VERSION = 1  # raise it with the file; catalogues then rebuild their index
 PATH = Path(__file__).with_name("codebook.npz")
 DIMENSIONS = 72
 HALF_WORDS = 1024  # a word is a pair of centroids, one for each half of a vector

@@ -9,7 +9,6 @@ from sightmark_protocol import geometry, pictures
 from sightmark_protocol.geometry import Array
 from sightmark_server.features import descriptor, detector
 
-VERSION = 1  # raise it when features change; catalogues then rebuild their index
 WORKING_PIXELS = 640 * 480
 
 

@@ -6,12 +6,9 @@ import numpy as np
 
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.geometry import Array
-from sightmark_server.features import codebook, colour, extractor
+from sightmark_server.features import codebook, colour
 from sightmark_server.features.extractor import Extractor, Selection
 from sightmark_server.index import store
-
-# A catalogue records these. If one is older, its store and index are made again.
-VERSIONS = {"layout": 2, "extractor": extractor.VERSION, "codebook": codebook.VERSION}
 
 _STORED = Selection(count=980)  # 15 KB
 _MAX_POSTINGS = 930  # 8 KB

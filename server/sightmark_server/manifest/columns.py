@@ -27,6 +27,7 @@ _NAMES = {
     "title": ("title", "name", "label"),
     "link": ("link", "url"),
     "description": ("description",),
+    "credit": ("credit", "creditline", "attribution"),
     "kind": ("kind",),
     "width": tuple(_WIDTH_UNITS),
     "position": ("position", "coordinates"),

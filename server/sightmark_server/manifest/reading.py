@@ -112,7 +112,7 @@ class _Rows:
     def _details(self, record: Record) -> Details:
         known = self._known
         details: dict[str, Any] = {}
-        for name in known.keys() & {"title", "link", "description"}:
+        for name in known.keys() & {"title", "link", "description", "credit"}:
             text = self._cell(record, name)
             if isinstance(text, list | dict):
                 raise CatalogueError(f"the {name} must be text")

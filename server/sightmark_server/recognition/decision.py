@@ -23,7 +23,8 @@ def judge(stated: Kind | None, surface: Surface, spread: float, nearby: bool = F
     support = spread + surface.matched / 4
     # Each term is in log odds, and reaches 3.5 where a label is given.
     flat = min(
-        (support - 8) / 1.1,
+        # Two silhouettes can agree over a third by chance, so a small share needs more support.
+        (support - 8 - 20 * max(0.55 - surface.share, 0)) / 1.1,
         (surface.share - 0.25) / 0.028,
         (surface.matched - 3) / 1.7,
         (spread - 2) / 0.9,

@@ -9,12 +9,15 @@ import sys
 from pathlib import Path
 
 from sightmark_protocol.errors import SightmarkError
+from sightmark_server.service.options import ServerOptions
 from sightmark_server.service.server import Server
 
 
 def main(catalogue: str, endpoint: str) -> None:
     try:
-        server = Server(Path(catalogue), endpoint)
+        server = Server(
+            Path(catalogue), ServerOptions((endpoint,), workers=1, records_devices=False)
+        )
     except SightmarkError as error:
         print(error)
         return

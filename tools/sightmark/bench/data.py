@@ -10,11 +10,11 @@ import numpy as np
 
 from sightmark import sample_photos
 from sightmark.catalogue import Catalogue
-from sightmark.queries import Box
 from sightmark.simulator import export, scene, script, sequence
 from sightmark_protocol.errors import SightmarkError
 from sightmark_protocol.geometry import Array
 from sightmark_protocol.messages import Kind
+from sightmark_protocol.queries import Box
 
 _SOLID_SETS = ("landmarks",)
 

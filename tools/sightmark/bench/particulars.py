@@ -25,12 +25,12 @@ from sightmark.simulator.sequence import Sequence, SequenceOptions
 from sightmark_edge.core import Core
 from sightmark_edge.events import SECOND, Frame, RequestFailed
 from sightmark_edge.fusion import quaternions
-from sightmark_edge.link.connection import Connection
+from sightmark_edge.link.services import Services
+from sightmark_edge.link.switchboard import Service
 from sightmark_edge.results import FrameResult
 from sightmark_edge.tracking.request_size import STEPS
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.geometry import Array
-from sightmark_protocol.messages import recognition_in
 
 _Figure = tuple[str, float, str]  # what, its value, its unit
 _FRAME_CENTRE = np.array([[319.5, 239.5]])
@@ -253,7 +253,7 @@ def without_server(film: Sequence, endpoint: str, use_imu: bool) -> list[FrameRe
     """The first request is answered, and every later one fails."""
     source = film.source()
     core, results = Core(source.calibration), []
-    with contextlib.closing(Connection(endpoint)) as connection:
+    with contextlib.closing(Services([Service((endpoint,))])) as services:
         for event in source.events:
             if isinstance(event, Frame):
                 output = core.step(Frame(event.t_ns, pictures.grey_copy(event.pixels)))
@@ -264,8 +264,7 @@ def without_server(film: Sequence, endpoint: str, use_imu: bool) -> list[FrameRe
                     )
                 )
                 if output.request and output.frame == 0:
-                    connection.send(output.request)
-                    core.step(recognition_in(connection.receive(output.request.request_id)))
+                    core.step(services.recognize(output.request, 60).result().reply)
                 elif output.request:
                     core.step(RequestFailed(output.request.request_id))
             elif use_imu:

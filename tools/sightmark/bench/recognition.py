@@ -83,7 +83,7 @@ def _peers(collection: Collection) -> dict[str, _Method]:
     def method(rank: retrieval.Ranker) -> _Method:
         def recognize(path: Path, left_out: str | None) -> list[str]:
             skipped = ids.index(left_out) if left_out else -1
-            best = retrieval.recognize(path, rank, described, skipped)
+            best = retrieval.recognize(retrieval.describe_file(path), rank, described, skipped)
             return [] if best is None else [ids[best]]
 
         return recognize

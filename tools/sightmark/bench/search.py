@@ -11,13 +11,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sightmark import queries
 from sightmark.bench import data
 from sightmark.bench.data import SearchQuery
 from sightmark.bench.machine import one_core, timed
 from sightmark.bench.peers import bag_of_words, retrieval, sift
 from sightmark.bench.table import Row, Table
 from sightmark.catalogue import Catalogue
+from sightmark_protocol import queries
 from sightmark_protocol.geometry import Array
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.reader import Reader

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections import Counter
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sightmark.cli import output
@@ -35,7 +34,7 @@ class AddedReport:
         if result.look_alikes:
             output.note(f"{result.path}: looks like {', '.join(result.look_alikes)}")
 
-    def summarise(self, catalogue: Path) -> None:
+    def summarise(self, catalogue: str) -> None:
         added, unchanged = self.tally["added"], self.tally["unchanged"]
         if added or unchanged:
             already = f"; {unchanged:,} already there" if unchanged else ""

@@ -10,7 +10,22 @@ from sightmark_protocol.messages import Position
 CatalogueArgument = Annotated[Path, typer.Argument(help="The catalogue's folder.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 ImagesArgument = Annotated[list[Path], typer.Argument(help="Picture files, or folders of them.")]
-TARGET_HELP = "A catalogue folder, or a server such as tcp://host:5577."
+TARGET_HELP = "A catalogue folder, or a server such as tcp://host:5577. Commas join replicas."
+CopyOption = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FOLDER",
+        help="Keep a copy of the first server's catalogue here, to use while no server answers.",
+    ),
+]
+AllowOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--allow",
+        metavar="ADDRESS",
+        help="An address, or a range such as 10.0.0.0/24, that may send imagezmq frames.",
+    ),
+]
 PositionOption = Annotated[
     tuple[float, float] | None,
     typer.Option(metavar="LATITUDE LONGITUDE", help="Where it is, in degrees north and east."),

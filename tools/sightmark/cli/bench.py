@@ -23,6 +23,9 @@ class Suite(enum.Enum):
     ENROLMENT = "enrolment"
     SCALE = "scale"
     CRASHES = "crashes"
+    SERVICE = "service"
+    ENDURANCE = "endurance"
+    NETWORK = "network"
     TRACKING = "tracking"
     PARTICULARS = "particulars"
     CLIPS = "clips"
@@ -30,12 +33,25 @@ class Suite(enum.Enum):
     ORIENTATION = "orientation"
 
 
-_NEED_DATA = set(Suite) - {Suite.RECOGNITION, Suite.CRASHES, Suite.TRACKING, Suite.PARTICULARS}
+_NEED_DATA = set(Suite) - {
+    Suite.RECOGNITION,
+    Suite.CRASHES,
+    Suite.ENDURANCE,
+    Suite.NETWORK,
+    Suite.TRACKING,
+    Suite.PARTICULARS,
+}
+
+_ON_REQUEST = {Suite.SCALE, Suite.CRASHES, Suite.ENDURANCE, Suite.NETWORK}
 
 
 def bench(
     suites: Annotated[
-        list[Suite] | None, typer.Argument(help="What to measure. Default: all that can run.")
+        list[Suite] | None,
+        typer.Argument(
+            help="What to measure. Default: all that can run, but for scale, crashes, "
+            "endurance and network."
+        ),
     ] = None,
     data: Annotated[
         Path | None,
@@ -61,13 +77,16 @@ def bench(
         conditions,
         confidence,
         crashes,
+        endurance,
         enrolment,
+        network,
         orientation,
         particulars,
         recognition,
         recordings,
         scale,
         search,
+        service,
         tracking,
     )
     from sightmark.threads import use_one_thread
@@ -80,6 +99,9 @@ def bench(
         Suite.ENROLMENT: enrolment.run,
         Suite.SCALE: lambda folder: scale.run(folder, largest, work),
         Suite.CRASHES: crashes.run,
+        Suite.SERVICE: service.run,
+        Suite.ENDURANCE: endurance.run,
+        Suite.NETWORK: network.run,
         Suite.TRACKING: tracking.simulated,
         Suite.PARTICULARS: particulars.run,
         Suite.CLIPS: tracking.recorded,
@@ -88,10 +110,11 @@ def bench(
     }
     if data is None and (lacking := _NEED_DATA.intersection(suites or ())):
         raise typer.BadParameter(f"{', '.join(suite.value for suite in lacking)} needs --data")
-    if not all(map(importlib.util.find_spec, ("asmk", "vqf"))):
+    if not all(map(importlib.util.find_spec, ("asmk", "imagezmq", "vqf"))):
         output.note("Some peers are left out. To have them: pip install '.[bench]' in a checkout.")
     use_one_thread()
-    for suite in suites or [suite for suite in Suite if data or suite not in _NEED_DATA]:
+    usual = [s for s in Suite if s not in _ON_REQUEST and (data or s not in _NEED_DATA)]
+    for suite in suites or usual:
         output.note(f"Measuring {suite.value} ...")
         for table in runners[suite](data):
             if as_json:

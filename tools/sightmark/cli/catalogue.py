@@ -14,6 +14,7 @@ from sightmark.cli.arguments import CatalogueArgument, JsonOption, PositionOptio
 from sightmark_protocol.errors import CatalogueError
 
 if TYPE_CHECKING:
+    from sightmark.remote import RemoteWriter
     from sightmark_server.catalogue.additions import Details
     from sightmark_server.catalogue.writer import Writer
 
@@ -27,15 +28,20 @@ class Detail(enum.Enum):
     TITLE = "title"
     LINK = "link"
     DESCRIPTION = "description"
+    CREDIT = "credit"
     KIND = "kind"
     WIDTH = "width"
     POSITION = "position"
     FIELDS = "fields"
 
 
+_Destination = Annotated[
+    str, typer.Argument(help="The catalogue's folder or, with an admin key, its server.")
+]
 _Title = Annotated[str | None, typer.Option(help="The label to show. Default: the id.")]
 _Link = Annotated[str | None, typer.Option(metavar="URL", help="A web page about the object.")]
 _Description = Annotated[str | None, typer.Option(help="A longer text about the object.")]
+_Credit = Annotated[str | None, typer.Option(help="Whom to credit for its picture or text.")]
 _Kind = Annotated[
     KindChoice | None,
     typer.Option(
@@ -50,7 +56,7 @@ _Fields = Annotated[
 
 
 def add(
-    catalogue: CatalogueArgument,
+    catalogue: _Destination,
     paths: Annotated[
         list[Path] | None, typer.Argument(help="Picture files, or folders of them.")
     ] = None,
@@ -83,6 +89,7 @@ def add(
     title: _Title = None,
     link: _Link = None,
     description: _Description = None,
+    credit: _Credit = None,
     kind: _Kind = None,
     width: _Width = None,
     position: PositionOption = None,
@@ -95,26 +102,24 @@ def add(
 
     if not paths and manifest is None:
         raise typer.BadParameter("name picture files, a folder or a --manifest")
-    details = _details(title, link, description, kind, width, position, fields)
+    details = _details(title, link, description, credit, kind, width, position, fields)
     with _as_wrong_call():
         outline = corners_from(box, corners)
         object_id = None if object_id is None else checked_id(object_id)
-    additions, problems = gather(paths or [], object_id, details, outline, manifest)
+    additions, problems = gather(paths or [], object_id, details, outline, manifest, replace)
     for problem in problems:
         output.complain(problem)
     report = AddedReport(as_json, is_brief=len(additions) > 1)
-    with _writer(catalogue, create=True) as writer:
+    with _editor(catalogue, create=True) as editor:
         try:
-            results = (
-                writer.sync(additions, False, watch=output.watcher("Adding")).pictures
+            for result in (
+                editor.replace(additions, output.watcher("Adding"))
                 if replace
-                else output.with_progress(writer.add(additions), "Adding", len(additions))
-            )
-            for result in results:
+                else output.with_progress(editor.add(additions), "Adding", len(additions))
+            ):
                 report.show(result)
         except KeyboardInterrupt:
-            done = report.tally.total()
-            output.note(f"Stopped after {done:,} of {len(additions):,}; run it again to finish.")
+            output.note("Stopped. Run it again to finish; what is already there will be skipped.")
             raise
         report.summarise(catalogue)
     raise typer.Exit(bool(problems or report.tally["failed"]))
@@ -126,6 +131,7 @@ def edit(
     title: _Title = None,
     link: _Link = None,
     description: _Description = None,
+    credit: _Credit = None,
     kind: _Kind = None,
     width: _Width = None,
     position: PositionOption = None,
@@ -136,16 +142,16 @@ def edit(
 ) -> None:
     """Change an object's title or other details."""
     cleared = {"width_m" if name is Detail.WIDTH else name.value: None for name in clear or ()}
-    details = cleared | _details(title, link, description, kind, width, position, fields)
+    details = cleared | _details(title, link, description, credit, kind, width, position, fields)
     if not details:
         raise typer.BadParameter("say what to change, for instance with --title")
-    with _writer(catalogue) as writer:
+    with contextlib.closing(_writer(catalogue)) as writer:
         writer.edit(object_id, cast("Details", details))
     output.note(f"Changed {object_id} in {catalogue}.")
 
 
 def remove(
-    catalogue: CatalogueArgument,
+    catalogue: _Destination,
     ids: Annotated[list[str], typer.Argument(help="The objects' ids, as `list` shows them.")],
     image: Annotated[
         str | None,
@@ -153,8 +159,8 @@ def remove(
     ] = None,
 ) -> None:
     """Erase objects, or one picture of an object."""
-    with _writer(catalogue) as writer:
-        missing = writer.remove(ids, image)
+    with _editor(catalogue) as editor:
+        missing = editor.remove(ids, image)
     for problem in missing:
         output.complain(f"{catalogue}: {problem}")
     if removed := len(set(ids)) - len(missing):
@@ -181,7 +187,7 @@ def sync(
         folder = catalogue
         if dry_run and not (catalogue.exists() and any(catalogue.iterdir())):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        writer = stack.enter_context(_writer(folder, create=True))
+        writer = stack.enter_context(contextlib.closing(_writer(folder, create=True)))
         done = writer.sync(additions, True, dry_run, output.watcher("Reading"))
     report = AddedReport(as_json=False, is_brief=True)
     for result in done.pictures:
@@ -194,10 +200,12 @@ def sync(
             output.show_json({"action": action, "id": name, "changed": what})
         else:
             output.show(f"{action:6}  {name}  {', '.join(what)}".rstrip())
-    counts = (
-        f"{len(done.added):,} added, {len(done.changed):,} changed, {len(done.removed):,} removed"
+    if done.spared:
+        unlisted = output.counted(len(done.spared), "unlisted object")
+        output.note(f"Kept {unlisted}, because nothing is removed while a row fails.")
+    output.note(
+        f"Dry run; objects would be: {done.summary}." if dry_run else f"Objects: {done.summary}."
     )
-    output.note(f"Dry run; objects would be: {counts}." if dry_run else f"Objects: {counts}.")
     raise typer.Exit(bool(report.tally["failed"]))
 
 
@@ -225,6 +233,7 @@ def _details(
     title: str | None,
     link: str | None,
     description: str | None,
+    credit: str | None,
     kind: KindChoice | None,
     width: float | None,
     position: tuple[float, float] | None,
@@ -239,6 +248,7 @@ def _details(
         "title": title,
         "link": link,
         "description": description,
+        "credit": credit,
         "kind": kind and kind.value,
         "width_m": width,
         "position": position_from(position),
@@ -257,9 +267,18 @@ def _as_wrong_call() -> Iterator[None]:
         raise typer.BadParameter(str(error)) from None
 
 
-def _writer(catalogue: Path, create: bool = False) -> "contextlib.closing[Writer]":
+def _editor(catalogue: str, create: bool = False) -> "contextlib.closing[Writer | RemoteWriter]":
+    from sightmark.remote import RemoteWriter
+
+    is_remote = "://" in catalogue
+    return contextlib.closing(
+        RemoteWriter(catalogue) if is_remote else _writer(Path(catalogue), create)
+    )
+
+
+def _writer(catalogue: Path, create: bool = False) -> "Writer":
     from sightmark.threads import use_one_thread
     from sightmark_server.catalogue.writer import Writer
 
     use_one_thread()  # the writer already gives each core a picture
-    return contextlib.closing(Writer(catalogue, create))
+    return Writer(catalogue, create)

@@ -12,13 +12,17 @@ import typer
 from sightmark.cli import (
     bench,
     catalogue,
+    events,
+    keys,
     output,
     recognition,
     search,
+    service,
     simulation,
     tracking,
     upkeep,
 )
+from sightmark_protocol import __version__
 from sightmark_protocol.errors import SightmarkError
 
 app = typer.Typer(
@@ -39,17 +43,19 @@ app.command()(upkeep.backup)
 app.command()(upkeep.restore)
 app.command()(recognition.recognize)
 app.command()(search.search)
-app.command()(recognition.serve)
+app.command()(service.serve)
+app.add_typer(keys.app, name="keys")
+app.command()(service.devices)
+app.command()(service.copy)
 app.command()(tracking.track)
+app.command()(events.watch)
 app.command()(simulation.simulate)
 app.command()(bench.bench)
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        output.show(f"sightmark {version('sightmark')}")
+        output.show(f"sightmark {__version__}")
         raise typer.Exit
 
 

@@ -20,6 +20,12 @@ def show(line: str) -> None:
     print(_printable(line), flush=True)
 
 
+def show_columns(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        show("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
 def show_json(value: Any) -> None:
     print(json.dumps(value), flush=True)
 

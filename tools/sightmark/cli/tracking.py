@@ -1,20 +1,22 @@
 """`track`."""
 
 import contextlib
+import enum
 import json
 import statistics
 import sys
 from collections import Counter, deque
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sightmark.cli import output
-from sightmark.cli.arguments import TARGET_HELP
+from sightmark.cli.arguments import TARGET_HELP, AllowOption, CopyOption
 from sightmark_protocol.errors import SourceError
 
 if TYPE_CHECKING:
+    from sightmark.targets import Targets
     from sightmark_edge.results import FrameResult, ImuStatus
     from sightmark_edge.source import Source
 
@@ -22,12 +24,22 @@ DEFAULT_REPLY_DELAY_MS = 100.0
 _WORTH_A_SUMMARY = 10  # frames, for a run that failed
 
 
+class FormatChoice(enum.Enum):
+    MSGPACK = "msgpack"
+    JSON = "json"
+
+
 def track(
     source: Annotated[
         str,
-        typer.Argument(help="A video, a EuRoC folder, or a camera: 0, /dev/video0 or a URL."),
+        typer.Argument(
+            help="A video, a EuRoC folder, or a camera: 0, /dev/video0, a URL, "
+            "imagezmq://ADDRESS:PORT to be sent frames, or imagezmq-sub://HOST:PORT to subscribe."
+        ),
     ],
-    server: Annotated[str, typer.Option(metavar="TARGET", help=TARGET_HELP)],
+    server: Annotated[
+        list[str], typer.Option(metavar="TARGET", help=f"{TARGET_HELP} Repeat it to ask several.")
+    ],
     jsonl: Annotated[
         Path | None, typer.Option(help="Write each frame's objects here; - is standard output.")
     ] = None,
@@ -41,6 +53,14 @@ def track(
         float,
         typer.Option(min=0, max=600_000, help="For a recording: how late each reply arrives."),
     ] = DEFAULT_REPLY_DELAY_MS,
+    publish: Annotated[
+        str | None, typer.Option(metavar="ENDPOINT", help="Publish events here, for `watch`.")
+    ] = None,
+    publish_format: Annotated[
+        FormatChoice, typer.Option(case_sensitive=False, help="Of the events.")
+    ] = FormatChoice.MSGPACK,
+    copy: CopyOption = None,
+    allow: AllowOption = None,
 ) -> None:
     """Recognise and track the objects in a video or a camera's view."""
     from sightmark_edge.opening import open_source
@@ -52,18 +72,19 @@ def track(
         raise typer.BadParameter("the source, --jsonl and --video must be different files")
     lines = Path("-") if as_json else jsonl
     track_source(
-        open_source(source), server, lines, video, not no_imu, reply_delay_ms, not no_smoothing
-    )
+        open_source(source, allow or ()), server, lines, video, not no_imu, reply_delay_ms,
+        smoothing=not no_smoothing, publish=publish, publish_format=publish_format.value, copy=copy,
+    )  # fmt: skip
 
 
 def track_source(
     source: "Source",
-    target: str | Path,
+    target: "Targets",
     jsonl: Path | None = None,
     video: Path | None = None,
     use_imu: bool = True,
     reply_delay_ms: float = DEFAULT_REPLY_DELAY_MS,
-    smoothing: bool = True,
+    **session_options: Any,
 ) -> None:
     from sightmark.session import Session
     from sightmark.threads import use_one_thread
@@ -82,7 +103,7 @@ def track_source(
         delay_ms = None if source.is_live else reply_delay_ms
         session = stack.enter_context(
             Session(
-                target, calibration=source.calibration, reply_delay_ms=delay_ms, smoothing=smoothing
+                target, calibration=source.calibration, reply_delay_ms=delay_ms, **session_options
             )
         )
         lines = None

@@ -22,10 +22,9 @@ def describe_file(path: Path) -> sift.Described:
 
 
 def recognize(
-    path: Path, rank: Ranker, references: Sequence[sift.Described], left_out: int
+    query: sift.Described, rank: Ranker, references: Sequence[sift.Described], left_out: int = -1
 ) -> int | None:
     """Of the five best pictures, the one with most inliers."""
-    query = describe_file(path)
     if not len(query.points):
         return None
     ranking = rank(query.descriptors)
