@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import os
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +15,7 @@ import zmq
 
 import sightmark
 from helpers import cli, ids_in, photograph, track_until, until, unused_endpoint
+from sightmark.bench import network
 from sightmark.bench.serving import serving
 from sightmark.embedded import endpoint_for
 from sightmark_protocol import pictures
@@ -187,3 +190,10 @@ def test_a_real_catalogue_is_never_made_a_copy(empty, endpoint, poster_files):
     empty.add(poster_files["Cat"], object_id="mine")
     assert "is not a copy" in cli("copy", endpoint, Path(empty)).stderr
     assert [o.id for o in empty.objects()] == ["mine"]
+
+
+@pytest.mark.skipif(os.getuid() != 0 or not shutil.which("nft"), reason="needs root and nftables")
+def test_answers_resume_after_a_cut_link_while_tracking_goes_on():
+    (row,) = network.faults(7, slice(2, 3))  # TCP alone would next try again after 13 s
+    assert (row["answers meanwhile"], row["frames held %"]) == (0, 100)
+    assert row["first answer after s"] is not None

@@ -170,7 +170,8 @@ class Listener:
         for option, value in (
             (zmq.IPV6, "[" in self.endpoint), (zmq.RCVHWM, 4), (zmq.BACKLOG, 1024),
             (zmq.HEARTBEAT_IVL, _HEARTBEAT_MS), (zmq.HEARTBEAT_TIMEOUT, _SILENT_PEER_MS),
-            (zmq.HANDSHAKE_IVL, _SILENT_PEER_MS // 3), *self._options,
+            (zmq.TCP_MAXRT, _SILENT_PEER_MS), (zmq.HANDSHAKE_IVL, _SILENT_PEER_MS // 3),
+            *self._options,
         ):  # fmt: skip
             self.socket.setsockopt(option, value)
         for network in self._networks:

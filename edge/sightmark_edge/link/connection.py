@@ -19,8 +19,9 @@ _OPTIONS = (
     (zmq.LINGER, 0),
     (zmq.IPV6, True),
     (zmq.HEARTBEAT_IVL, 500),
-    # Without these two, TCP would wait ever longer between tries while a link is down.
+    # Without these, TCP would wait ever longer between tries while a link is down.
     (zmq.HEARTBEAT_TIMEOUT, 2500),
+    (zmq.TCP_MAXRT, 2500),  # ZeroMQ sends no heartbeat, so awaits none, while a frame is stuck
     (zmq.CONNECT_TIMEOUT, 700),
     (zmq.HANDSHAKE_IVL, 2500),
 )

@@ -43,7 +43,7 @@ def run(_: Path | None) -> Iterator[Table]:
     )
 
 
-def faults(seconds: float) -> list[Row]:
+def faults(seconds: float, chosen: slice = slice(None)) -> list[Row]:
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         cv2.imwrite(str(scratch / "poster.png"), sample_photos.posters()["Coffee"])
@@ -54,7 +54,6 @@ def faults(seconds: float) -> list[Row]:
         served = stack.enter_context(serving(folder, bind=_ENDPOINT, prefix=at_server))
         command = [*at_device, sys.executable, "-m", __name__, code]
         device = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
-        stack.callback(device.kill)
         assert device.stdout is not None
         frames: list[_Frame] = []
         reader = threading.Thread(target=frames.extend, args=(map(json.loads, device.stdout),))
@@ -86,7 +85,7 @@ def faults(seconds: float) -> list[Row]:
             f"20% loss for {seconds:.0f} s": lambda: drop(20),
         }
         rows = []
-        for name, fault in cases.items():
+        for name, fault in list(cases.items())[chosen]:
             began = time.monotonic()
             fault()
             ended = time.monotonic()
