@@ -201,6 +201,7 @@ def test_a_dead_worker_is_replaced_and_shows_in_log_and_metrics(served, jpeg):
         for worker in victims:
             os.kill(worker, signal.SIGKILL)
         assert wire.decode(connection.recv()).code == "internal"
+        until(lambda: not set(victims) & set(server.workers()))
         assert ask(connection, RecognizeRequest(3, jpeg)).objects[0].id == "Coffee"
     assert {line["pid"] for line in logged(server) if line["event"] == "worker lost"} == set(
         victims

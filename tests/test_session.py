@@ -86,7 +86,7 @@ def test_tracking_outlives_the_server_and_says_so(catalogue, shot):
     address = unused_endpoint()
     with sightmark.Session(address) as session:
         assert address in track_until(session, shot[0], lambda r: r.server_problem).server_problem
-        with serving(catalogue, address):
+        with serving(catalogue, bind=address):
             assert track_until(session, shot[0], lambda r: r.objects).server_problem is None
         assert (
             track_until(session, shot[0], lambda r: r.server_problem).objects[0].state == "visual"

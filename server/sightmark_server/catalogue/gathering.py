@@ -132,7 +132,7 @@ class _Pictures:
         found = self._by_name.get(_folded(wanted.name if row.path else row.object_id or ""), [])
         # Folders that the row names must agree, so that 2019/a.jpg is never taken for 2020/a.jpg.
         folders = [_folded(part) for part in wanted.parent.parts] if row.path else []
-        if PureWindowsPath(wanted).root:  # a full path on another machine
+        if PureWindowsPath(str(wanted)).root:  # a full path on another machine
             folders = []
         found = [
             file
