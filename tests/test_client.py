@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import os
 import shutil
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -84,7 +86,7 @@ def test_another_version_says_so(shot):
 def test_the_next_replica_answers(endpoint, shot, first):
     with scripted(*[BUSY] * 99 * (first == "busy")) as address:
         address = unused_endpoint() if first == "absent" else address
-        with sightmark.Client(f"{address}, {endpoint}") as client:
+        with sightmark.Client(f"{address}, {endpoint},") as client:
             found = [client.recognize(shot[0]) for _ in range(3)]
     assert [(each[0].id, each.partial) for each in found] == [("Coffee", False)] * 3
 
@@ -182,6 +184,7 @@ def test_a_copy_follows_the_server_and_answers_without_it(empty, poster_files, s
             until(lambda: copied() == [("Cat", "Cat", {}), ("Coffee", "Espresso", {})])
         result = track_until(session, shot[0], lambda result: result.objects)
         assert "local copy" in result.server_problem
+        assert "is a copy" in cli("remove", tmp_path / "copy", "Cat").stderr
         np.testing.assert_allclose(result.objects[0].corners, shot[1], atol=1)
         assert session.details("Coffee").result().title == "Espresso"
 
@@ -197,3 +200,33 @@ def test_answers_resume_after_a_cut_link_while_tracking_goes_on():
     (row,) = network.faults(7, slice(2, 3))  # TCP alone would next try again after 13 s
     assert (row["answers meanwhile"], row["frames held %"]) == (0, 100)
     assert row["first answer after s"] is not None
+
+
+def test_another_catalogue_at_the_same_revision_is_noticed(poster_files, tmp_path):
+    address = f"ipc://{tmp_path}/s"
+    with sightmark.Client(address) as client:
+        for title in ("old", "new"):
+            with sightmark.Catalogue(tmp_path / title) as catalogue:
+                catalogue.add(poster_files["Cat"], title=title)
+            with serving(tmp_path / title, "--workers", "1", bind=address):
+                assert client.recognize(poster_files["Cat"])[0].title == title
+                assert client.details("Cat").title == title
+
+
+def test_a_forked_child_is_told_so_and_leaves_the_parents_client_alone(catalogue):
+    program = (
+        "import os, sys, sightmark\n"
+        "client = sightmark.Client(sys.argv[1])\n"
+        "if os.fork(): os.wait()\n"
+        "print(client.status()[0].objects)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program, catalogue], capture_output=True, text=True, timeout=60
+    )
+    assert (done.stdout, "after a fork" in done.stderr) == ("3\n", True)
+
+
+@pytest.mark.parametrize("port", ["112148", "5577x", "0", "*", ""])
+def test_a_mistyped_port_is_not_taken_for_another(port):
+    with pytest.raises(sightmark.SightmarkError, match="is not an endpoint"):
+        sightmark.Client(f"tcp://127.0.0.1:{port}")

@@ -35,5 +35,7 @@ try:
                 break
         elif event["id"] == goal:
             steer(None if event["event"] == "lost" else event)
+except sightmark.SightmarkError as error:
+    sys.exit(str(error))
 finally:
     drive(0, 0)

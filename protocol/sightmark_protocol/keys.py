@@ -29,7 +29,7 @@ class Pairing:
 
     @classmethod
     def from_code(cls, code: str) -> "Pairing":
-        if not (match := _CODE.fullmatch("".join(code.split()).lower())):
+        if not (match := _CODE.fullmatch("".join(str(code).split()).lower())):
             raise KeysError("that is not a whole pairing code; `sightmark keys add` prints one")
         return cls(*map(bytes.fromhex, match.groups()))
 

@@ -4,6 +4,7 @@ import contextlib
 import ipaddress
 import logging
 import os
+import re
 import socket
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -44,6 +45,14 @@ class Access:
     networks: Sequence[str] = ()  # for a protocol that has no keys: addresses, or ranges of them
 
 
+def check_endpoint(endpoint: str, binds: bool = False) -> None:
+    """ZeroMQ would take 112160 or 5577x for some other port."""
+    match = re.fullmatch(r"ipc://.+|tcp://\S+:(\d{1,5}|\*)", endpoint)
+    port = match and (match[1] or "1").replace("*", "0")
+    if not port or not (0 if binds else 1) <= int(port) <= 65535:
+        raise ArgumentError(f"{endpoint!r} is not an endpoint such as tcp://127.0.0.1:5577")
+
+
 def is_local(endpoint: str) -> bool:
     transport, _, address = endpoint.partition("://")
     host = address.rpartition(":")[0].strip("[]")
@@ -71,8 +80,7 @@ class Listener:
         max_bytes: int = limits.MAX_MESSAGE_BYTES,
         options: Sequence[tuple[int, int]] = (),
     ) -> None:
-        if not endpoint.startswith(("tcp://", "ipc://")):
-            raise ArgumentError(f"{endpoint} is not an endpoint such as tcp://127.0.0.1:5577")
+        check_endpoint(endpoint, binds=True)
         needs_guard = access.always_keys or not is_local(endpoint)
         self.keyring = access.keyring if needs_guard else None
         if needs_guard and self.keyring is None and not access.networks:
@@ -83,7 +91,7 @@ class Listener:
         self._kind, self._networks = kind, [_network(text) for text in access.networks]
         self._options = [(zmq.MAXMSGSIZE, max_bytes), *options]
         self._secret = self.keyring and self.keyring.secret()
-        self._links: dict[int, tuple[str, Any]] = {}  # by descriptor: the key, and the far end
+        self._links: dict[int, tuple[str, str, Any]] = {}  # by descriptor: key, name and far end
         self._quiet_until = 0.0
         self._tended_s = 0.0
         self._memory = None if is_local(endpoint) else MemoryWatch()
@@ -111,8 +119,9 @@ class Listener:
                 descriptor = int(last.get(zmq.SRCFD))
             except zmq.ZMQError:  # ZeroMQ's own note that a subscriber has gone
                 return None
-            self._links[descriptor] = key, _far_end(descriptor)
-            if (device := self.keyring.device(key)) is None:
+            device = self.keyring.device(key)
+            self._links[descriptor] = key, device.name if device else key[:16], _far_end(descriptor)
+            if device is None:
                 return None
         return Received([frame.bytes for frame in frames], device)
 
@@ -133,11 +142,14 @@ class Listener:
         if self.keyring is None or not self._links:
             return
         paired = {path.stem for path in self.keyring.folder.glob("*.json")}
-        for descriptor, (key, far_end) in list(self._links.items()):
+        names = set()
+        for descriptor, (key, name, far_end) in list(self._links.items()):
             if key not in paired:
                 del self._links[descriptor]
                 _cut(descriptor, far_end)
-                _log.info("revoked", extra={"fields": {"key": key[:16]}})
+                names.add(name)
+        for name in names:
+            _log.info("revoked", extra={"fields": {"name": name}})
 
     def reset(self) -> None:
         """Drop every connection and all that they had sent. Peers connect again by themselves."""
@@ -150,6 +162,8 @@ class Listener:
         if self._authenticator is not None:
             self._authenticator.stop()
         self._context.term()
+        if self._socket_file is not None:
+            self._socket_file.unlink(missing_ok=True)
 
     def callback(self, _: str, key: bytes) -> bool:
         """The authenticator's question, in its own thread: may this key connect?"""
@@ -165,6 +179,7 @@ class Listener:
 
     def _open(self) -> None:
         self._context = zmq.Context()
+        self._socket_file: Path | None = None
         self._authenticator: ThreadAuthenticator | None = None
         self.socket: zmq.Socket[bytes] = self._context.socket(self._kind)
         for option, value in (
@@ -189,6 +204,8 @@ class Listener:
             cause = zmq.strerror(error.errno or 0).lower()
             raise ServerUnavailableError(f"cannot listen on {self.endpoint}: {cause}") from None
         self.endpoint = self.socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        if self.endpoint.startswith("ipc://"):
+            self._socket_file = Path(self.endpoint.removeprefix("ipc://")).absolute()
 
 
 def _refuse_if_served(endpoint: str) -> None:

@@ -1,6 +1,6 @@
 """The messages between edge and server. docs/protocol.md describes each field."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
@@ -35,7 +35,7 @@ class Position:
         """From a position, or from its latitude, longitude and perhaps accuracy."""
         if value is None or isinstance(value, Position):
             return value
-        if len(value) not in (2, 3):
+        if not isinstance(value, Sized) or len(value) not in (2, 3):
             raise ArgumentError("a position is a latitude, a longitude and perhaps an accuracy")
         return cls(*value)
 

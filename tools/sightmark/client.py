@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-import weakref
 from concurrent.futures import Future
 from typing import Self
 
 from sightmark.embedded import Target
-from sightmark.targets import Targets, connected
+from sightmark.targets import Targets, closer, connected
 from sightmark_edge.link.services import Merged
 from sightmark_protocol import queries
 from sightmark_protocol.errors import ArgumentError
@@ -32,7 +31,7 @@ class _Asker:
         *,
         key: str | None = None,
         copy: Target | None = None,
-        timeout_s: float = _TIMEOUT_S,
+        timeout_s: float | None = _TIMEOUT_S,
     ) -> None:
         """`target` is a catalogue folder, an endpoint such as `tcp://host:5577`, the endpoints of
         replicas joined by commas, or a list of those to ask at once.
@@ -40,11 +39,11 @@ class _Asker:
         `key` is a pairing code, in place of those that `sightmark keys pair` stored. `copy` is a
         folder that mirrors the first server's catalogue, and answers while no server does.
         """
-        self._timeout_s = timeout_s
+        self._timeout_s = _TIMEOUT_S if timeout_s is None else timeout_s
         self._limit(None)
         stack = contextlib.ExitStack()
         self._services = stack.enter_context(connected(target, key, copy))
-        self._release = weakref.finalize(self, stack.close)
+        self._release = closer(self, stack)
 
     def close(self) -> None:
         self._release()

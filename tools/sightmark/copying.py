@@ -27,11 +27,10 @@ from sightmark_protocol.messages import (
 )
 from sightmark_server.catalogue import originals
 from sightmark_server.catalogue.additions import Addition, Details
-from sightmark_server.catalogue.database import is_vacant
+from sightmark_server.catalogue.database import COPY_MARK, is_vacant, refuse_endpoint
 from sightmark_server.catalogue.sync import SyncReport, Watcher
 from sightmark_server.catalogue.writer import Writer
 
-_MARK = ".copy"
 _TIMEOUT_S = 30.0
 _LOOK_EVERY_S = 2.0
 _TRIES = 5
@@ -39,13 +38,14 @@ _TRIES = 5
 
 class Copy:
     def __init__(self, folder: Path) -> None:
+        refuse_endpoint(folder)
         # Updating removes whatever the server lacks, so it must never meet a real catalogue.
-        if not (folder / _MARK).exists():
+        if not (folder / COPY_MARK).exists():
             if not is_vacant(folder):
                 raise CatalogueError(f"{folder} is not a copy; name a new or empty folder")
             folder.mkdir(parents=True, exist_ok=True)
-            (folder / _MARK).touch()
-        self._writer = Writer(folder, create=True)
+            (folder / COPY_MARK).touch()
+        self._writer = Writer(folder, create=True, mirrors=True)
 
     def update(self, services: Services, watch: Watcher = lambda steps, _: steps) -> SyncReport:
         """Fetch the pictures that are new, and apply all changes as one revision."""
@@ -103,11 +103,12 @@ def _follow(target: str, folder: str) -> None:
         while not select.select([sys.stdin], [], [], wait_s)[0]:
             wait_s = _LOOK_EVERY_S
             try:
-                if (revision := services.status(_TIMEOUT_S)[0].result().revision) != copied:
+                services.status(_TIMEOUT_S)[0].result()
+                if (changes := services.changes) != copied:
                     copy.update(services)
-                    copied = revision
+                    copied = changes
             except ServerUnavailableError:  # which is what the copy is for
-                copied = None
+                pass
             except (SightmarkError, OSError) as error:
                 if str(error) != told:
                     print(f"sightmark: the copy is not up to date: {error}", file=sys.stderr)

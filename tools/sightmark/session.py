@@ -1,11 +1,10 @@
 """The edge's session, able to start its own server."""
 
 import contextlib
-import weakref
 
 import sightmark_edge.session
 from sightmark.embedded import Target
-from sightmark.targets import Targets, connected
+from sightmark.targets import Targets, closer, connected
 from sightmark_edge.calibration import Calibration
 from sightmark_edge.link.publisher import Format, Publisher
 
@@ -45,7 +44,7 @@ class Session(sightmark_edge.session.Session):
                 publisher=publisher,
             )
             self.events_endpoint = publisher and publisher.endpoint
-            self._release = weakref.finalize(self, stack.pop_all().close)
+            self._release = closer(self, stack.pop_all())
 
     def close(self) -> None:
         super().close()

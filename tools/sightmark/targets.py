@@ -2,13 +2,15 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 
 from sightmark.embedded import Target, child, endpoint_for
 from sightmark_edge.link.services import Services
 from sightmark_edge.link.switchboard import Service
 from sightmark_protocol.errors import ArgumentError
 from sightmark_protocol.keys import Pairing
+from sightmark_protocol.listener import check_endpoint
 
 Targets = Target | Sequence[Target]
 
@@ -27,9 +29,11 @@ def connected(targets: Targets, key: str | None, copy: Target | None) -> Iterato
     with contextlib.ExitStack() as stack:
         services: list[Service] = []
         for name in names:
-            replicas = tuple(map(str.strip, name.split(",")))
+            replicas = tuple(filter(None, map(str.strip, name.split(","))))
             if "://" not in name:
                 replicas = (stack.enter_context(endpoint_for(name)),)
+            for endpoint in replicas:
+                check_endpoint(endpoint)
             local = None
             if copy is not None and not services:
                 secret = pairing.code if pairing else "-"
@@ -37,5 +41,11 @@ def connected(targets: Targets, key: str | None, copy: Target | None) -> Iterato
                     child("sightmark.copying", name, os.fspath(copy), secret=secret)
                 )
                 local = stack.enter_context(endpoint_for(copy))
-            services.append(Service(replicas, local))
-        yield stack.enter_context(contextlib.closing(Services(services, pairing)))
+            services.append(Service(replicas, pairing if "://" in name else None, local))
+        yield stack.enter_context(contextlib.closing(Services(services)))
+
+
+def closer(owner: object, stack: contextlib.ExitStack) -> Callable[[], object]:
+    """It closes the stack once, when called or when its owner goes; never in a forked child."""
+    process = os.getpid()
+    return weakref.finalize(owner, lambda: stack.close() if os.getpid() == process else None)

@@ -10,7 +10,7 @@ from zmq.utils.monitor import parse_monitor_message
 from sightmark_protocol import keys, limits
 from sightmark_protocol.errors import ServerUnavailableError
 from sightmark_protocol.keys import Pairing
-from sightmark_protocol.listener import readable
+from sightmark_protocol.listener import check_endpoint, readable
 
 _RETRY_S = 0.2
 _REFUSED_RETRY_S = 1.0
@@ -47,10 +47,12 @@ class Connection:
         kind: int = zmq.DEALER,
         options: Sequence[tuple[int, int | bytes]] = (),
     ) -> None:
+        check_endpoint(endpoint)
         self.endpoint, self._context, self._kind = endpoint, context, kind
         self._options = [*_OPTIONS, (zmq.MAXMSGSIZE, limits.MAX_MESSAGE_BYTES), *options]
         self._pairing = pairing or keys.pairing_for(endpoint)
         self.is_connected = False
+        self.handshakes = 0  # after each, it may be another server
         self.refusal: str | None = None  # why the other side will not have us
         self._failed_handshakes = 0
         self._reopen_s = 0.0
@@ -84,6 +86,7 @@ class Connection:
             event = message["event"]
             if event == zmq.EVENT_HANDSHAKE_SUCCEEDED:
                 self.is_connected, self.refusal, self._failed_handshakes = True, None, 0
+                self.handshakes += 1
                 continue
             if event & _REFUSALS and message["value"] != zmq.EAGAIN:
                 self._note_refusal(event)

@@ -23,7 +23,7 @@ class LiveLink:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._asked: dict[int, Future[Merged]] = {}
-        self._revision = 0
+        self._changes = 0
         self._answered_s = time.monotonic()
         self.problem: str | None = None
         self.waited_s = 0.0
@@ -35,10 +35,9 @@ class LiveLink:
     def outcomes(self, t_ns: int) -> list[Outcome]:
         done = [request_id for request_id, future in self._asked.items() if future.done()]
         outcomes = [self._outcome(request_id, self._asked.pop(request_id)) for request_id in done]
-        if (revision := self._services.revision) != self._revision:
-            if self._revision:
-                outcomes.append(CatalogueChanged())
-            self._revision = revision
+        if self._services.changes != self._changes:
+            self._changes = self._services.changes
+            outcomes.append(CatalogueChanged())
         return outcomes
 
     def _outcome(self, request_id: int, future: Future[Merged]) -> Outcome:

@@ -1,6 +1,7 @@
 """A thread that owns some sockets, and that other threads can hand work to without waiting."""
 
 import contextlib
+import os
 import socket
 import threading
 from collections import deque
@@ -9,6 +10,7 @@ from typing import TypeVar
 
 import zmq
 
+from sightmark_protocol.errors import ArgumentError
 from sightmark_protocol.listener import readable
 
 _Item = TypeVar("_Item")
@@ -23,7 +25,7 @@ class Loop:
         self._bell, self._ear = socket.socketpair()
         self._bell.setblocking(False)
         self._lock = threading.Lock()
-        self._is_open = True
+        self._is_open, self._process = True, os.getpid()
         self._thread = threading.Thread(
             target=self._run, args=(turn, finish), name=name, daemon=True
         )
@@ -31,6 +33,8 @@ class Loop:
 
     def hand_over(self, inbox: deque[_Item], item: _Item) -> bool:
         """False if the loop has ended."""
+        if os.getpid() != self._process:  # the thread did not come along
+            raise ArgumentError("a client or session cannot be used after a fork; make a new one")
         with self._lock:
             if self._is_open:
                 inbox.append(item)

@@ -13,7 +13,6 @@ import numpy as np
 from sightmark_edge.link.switchboard import Answer, Service, Switchboard
 from sightmark_protocol import geometry
 from sightmark_protocol.errors import ProtocolError, SightmarkError
-from sightmark_protocol.keys import Pairing
 from sightmark_protocol.messages import (
     DetailsReply,
     DetailsRequest,
@@ -39,22 +38,19 @@ _SAME_PLACE = 0.5
 
 @dataclass(frozen=True)
 class Merged:
-    reply: RecognizeReply  # its revision is the sum of the services' latest
+    reply: RecognizeReply  # its revision is the sum of the services'
     problems: tuple[str, ...]  # of the services that gave nothing, or were stood in for
 
 
 class Services:
-    def __init__(self, services: Sequence[Service], pairing: Pairing | None = None) -> None:
+    def __init__(self, services: Sequence[Service]) -> None:
         self._services = services
-        self._board = Switchboard(services, pairing)
+        self._board = Switchboard(services)
         self._origins: dict[str, Service] = {}  # the least recently recognised first
-        self._revisions: dict[Service, tuple[int, float]] = {}  # each with when it was heard
-        self._details: dict[tuple[Service, str], DetailsReply] = {}
-
-    @property
-    def revision(self) -> int:
-        """It changes whenever a service's does."""
-        return sum(revision for revision, _ in list(self._revisions.values()))
+        # Which server answered and at what revision, and when that was last heard.
+        self._states: dict[Service, tuple[object, float]] = {}
+        self._details: dict[tuple[Service, str], tuple[object, ObjectDetails]] = {}
+        self.changes = 0  # of those states
 
     def recognize(self, request: RecognizeRequest, timeout_s: float) -> Future[Merged]:
         timed = dataclasses.replace(request, deadline_ms=1000 * timeout_s)
@@ -100,19 +96,21 @@ class Services:
 
         def keep(calls: Sequence[Future[Answer]]) -> ObjectDetails:
             reply = self._heard(service, DetailsReply, calls[0].result())
-            if not calls[0].result().is_from_copy:
-                _remember(self._details, key, reply, _CACHED_DETAILS)
+            if not calls[0].result().stand_in:
+                _remember(
+                    self._details, key, (self._states[service][0], reply.object), _CACHED_DETAILS
+                )
             return reply.object
 
         def fetch_unless_cached(_: object = None) -> None:
             # If the server is away, its last revision stands, and so does what was cached.
-            if cached and cached.revision == self._revisions[service][0]:
-                result.set_result(cached.object)
+            if cached and cached[0] == self._states[service][0]:
+                result.set_result(cached[1])
             else:
                 call = self._board.call(service, DetailsRequest(0, object_id), timeout_s)
                 _when_all([call], keep, result)
 
-        if cached and time.monotonic() - self._revisions[service][1] > _FRESH_REVISION_S:
+        if cached and time.monotonic() - self._states[service][1] > _FRESH_REVISION_S:
             check = self._board.call(service, StatusRequest(0), min(timeout_s, 1.0), False)
             heard = _when_all([check], lambda _: self._heard(service, StatusReply, check.result()))
             heard.add_done_callback(fetch_unless_cached)
@@ -122,8 +120,10 @@ class Services:
 
     def _heard(self, service: Service, kind: Any, answer: Answer) -> Any:
         reply = expect(kind, answer.reply)
-        if not answer.is_from_copy:
-            self._revisions[service] = reply.revision, time.monotonic()
+        if not answer.stand_in:
+            state, old = (answer.server, reply.revision), self._states.get(service)
+            self.changes += old is not None and old[0] != state
+            self._states[service] = state, time.monotonic()
         return reply
 
     def _merge(self, request: RecognizeRequest, calls: Sequence[Future[Answer]]) -> Merged:
@@ -137,8 +137,8 @@ class Services:
                 errors.append(error)
                 problems.append(str(error))
                 continue
-            if call.result().is_from_copy:  # it may just not have an object yet
-                problems.append(f"no server answers at {service.replicas[0]}; using the local copy")
+            if cause := call.result().stand_in:  # it may just not have an object yet
+                problems.append(f"using the local copy: {cause}")
             else:
                 removed += [name for name in reply.removed if self._origins.get(name) == service]
             for found in reply.objects:
@@ -149,7 +149,7 @@ class Services:
             request.request_id,
             request.frame_id,
             " + ".join(reply.service for reply in replies),
-            self.revision,
+            sum(reply.revision for reply in replies),
             _best_first([found for reply in replies for found in reply.objects], len(replies) > 1),
             partial=bool(errors) or any(reply.partial for reply in replies),
             removed=tuple(removed),

@@ -29,6 +29,7 @@ def watch(
 
     After `timeout_s` without one, or if the key is refused, it raises ServerUnavailableError.
     """
+    topics = [topics] if isinstance(topics, str) else topics
     if unknown := set(topics) - set(TOPICS):
         raise ArgumentError(f"the topics are {', '.join(TOPICS)}; not {min(unknown)!r}")
     options: list[tuple[int, int | bytes]] = [

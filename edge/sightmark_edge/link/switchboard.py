@@ -38,13 +38,15 @@ class Service:
     """The endpoints of servers that hold the same catalogue, in the order to try them."""
 
     replicas: tuple[str, ...]
+    pairing: Pairing | None = None  # in place of the stored ones
     copy: str | None = None  # the device's own, which may be out of date
 
 
 @dataclass(frozen=True)
 class Answer:
     reply: Reply
-    is_from_copy: bool
+    server: tuple[str, int] = ("", 0)  # its endpoint, and which connection to that
+    stand_in: str | None = None  # if the copy answered, why no server did
 
 
 @dataclass(eq=False)
@@ -64,7 +66,7 @@ class _Call:
 
 
 class Switchboard:
-    def __init__(self, services: Sequence[Service], pairing: Pairing | None) -> None:
+    def __init__(self, services: Sequence[Service]) -> None:
         self._context = zmq.Context()
         self._connections: dict[str, Connection] = {}
         self._ids = itertools.count(1)
@@ -76,8 +78,7 @@ class Switchboard:
             for service in services:
                 for endpoint in filter(None, (*service.replicas, service.copy)):
                     if endpoint not in self._connections:
-                        # Servers that this program started itself have no keys.
-                        key = None if endpoint.startswith("ipc://") else pairing
+                        key = None if endpoint == service.copy else service.pairing
                         self._connections[endpoint] = Connection(self._context, endpoint, key)
         except BaseException:
             self._context.destroy(0)
@@ -132,7 +133,9 @@ class Switchboard:
             )
             call.error = call.error if is_copy else reply
         else:
-            self._end(call, Answer(reply, is_copy))
+            cause = call.error.message if call.error else self._problem(call)
+            server = connection.endpoint, connection.handshakes
+            self._end(call, Answer(reply, server, cause if is_copy else None))
 
     def _note_break(self, connection: Connection) -> None:
         for call in list(self._calls.values()):
@@ -168,10 +171,11 @@ class Switchboard:
             self._end(call, self._failure(call))
         return None
 
+    def _failure(self, call: _Call) -> Answer | str:
+        return self._problem(call) if call.error is None else Answer(call.error)
+
     @staticmethod
-    def _failure(call: _Call) -> Answer | str:
-        if call.error is not None:
-            return Answer(call.error, is_from_copy=False)
+    def _problem(call: _Call) -> str:
         return "; ".join(connection.problem for connection in call.replicas)
 
     def _end(self, call: _Call, outcome: Answer | str) -> None:

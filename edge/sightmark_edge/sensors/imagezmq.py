@@ -55,7 +55,7 @@ def _frames(url: str, allowed: Sequence[str]) -> Events:
 def _decoded(t_ns: int, parts: list[bytes]) -> Frame:
     if len(parts) != 2:
         raise PictureError("not a frame from imagezmq")
-    _, picture = imagezmq.unpack(*parts)
+    picture = imagezmq.picture_of(*parts)
     if not isinstance(picture, bytes):
         return Frame(t_ns, pictures.colour_copy(picture))
     most = limits.MAX_REQUEST_PIXELS

@@ -16,6 +16,7 @@ from sightmark_server.catalogue import rows, schema, space
 from sightmark_server.versions import VERSIONS
 
 FILE_NAME = "catalogue.sqlite"
+COPY_MARK = ".copy"  # a file in a catalogue that mirrors a server's
 _LOCK_WAIT_S = 600
 _RETRY_S = 0.02
 _DAMAGED = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
@@ -25,6 +26,7 @@ class Database:
     """One connection. Use it inside `reading` or `writing`, from any thread."""
 
     def __init__(self, folder: Path, create: bool = False) -> None:
+        refuse_endpoint(folder)
         self.folder = folder.absolute()
         self.name = os.fsencode(folder.resolve().name).decode(errors="replace")
         self._shown = folder
@@ -176,6 +178,11 @@ class Database:
             is_full = space.is_full(self.folder) or getattr(error, "errno", 0) == errno.ENOSPC
             cause = "the disk is full" if is_full and not is_damaged else f"{error}{advice}"
             raise CatalogueError(f"catalogue {self._shown}: {cause}") from error
+
+
+def refuse_endpoint(folder: Path) -> None:
+    if folder.parts[:1] in (("tcp:",), ("ipc:",)):
+        raise CatalogueError("this needs a catalogue's folder, not a server's address")
 
 
 def is_vacant(folder: Path) -> bool:

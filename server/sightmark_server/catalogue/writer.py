@@ -12,7 +12,7 @@ from sightmark_server import parallel
 from sightmark_server.catalogue import originals
 from sightmark_server.catalogue.additions import Addition, Details, checked_details, clean_text
 from sightmark_server.catalogue.change import Change, changing
-from sightmark_server.catalogue.database import Database
+from sightmark_server.catalogue.database import COPY_MARK, Database
 from sightmark_server.catalogue.examining import (
     AddResult,
     Enrolled,
@@ -35,7 +35,8 @@ _BATCH_S = 0.6  # pictures that are ready within this time share a commit
 class Writer:
     """It has a connection of its own, so that reading in other threads goes on."""
 
-    def __init__(self, folder: Path, create: bool = False) -> None:
+    def __init__(self, folder: Path, create: bool = False, mirrors: bool = False) -> None:
+        self._mirrors = mirrors
         self.database = Database(folder, create)
         self.merger = Merger(folder)
         self._reader = Reader(self.database)
@@ -112,6 +113,10 @@ class Writer:
     def working(self) -> Iterator[Path]:
         """Around any change. It gives a scratch folder, and erases what the change removed."""
         database = self.database
+        if not self._mirrors and (database.folder / COPY_MARK).exists():
+            raise CatalogueError(
+                "this is a copy, which its next update resets; change the original"
+            )
         rebuild_if_stale(database)
         with database.explained():
             with scratch_folder(database.folder) as scratch:

@@ -60,9 +60,9 @@ class _Answerer:
         return reply.code if isinstance(reply, ErrorReply) else "ok", wire.encode(reply)
 
     def imagezmq(self, header: bytes, buffer: bytes) -> tuple[str, bytes]:
-        started, name = time.perf_counter(), None
+        started, name = time.perf_counter(), imagezmq.text_of(header)
         try:
-            name, picture = imagezmq.unpack(header, buffer)
+            picture = imagezmq.picture_of(header, buffer)
             reply = expect(RecognizeReply, self._reply(queries.request_for(picture, 0, None)))
         except SightmarkError as error:
             answer = {"image": name, "error": str(error)}

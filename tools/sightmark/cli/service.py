@@ -80,6 +80,8 @@ def serve(
             if listener.keyring is not None:
                 paired = output.counted(len(listener.keyring.devices()), "paired device")
                 advice += f"; encrypted, for {paired} (see `sightmark keys add`)"
+            elif listener is server.imagezmq:
+                advice += "; without keys"
             output.note(f"Serving {what} on {listener.endpoint}{advice}")
         if server.metrics is not None:
             output.note(f"Serving metrics on {server.metrics.url}")
@@ -112,6 +114,8 @@ def copy(
     from sightmark.targets import connected
     from sightmark.threads import use_one_thread
 
+    if "://" not in target:
+        raise typer.BadParameter("the server comes first, as in tcp://host:5577")
     use_one_thread()
     with connected(target, None, None) as services, contextlib.closing(Copy(folder)) as mirror:
         done = mirror.update(services, output.watcher("Copying"))
