@@ -40,7 +40,7 @@ def rate(template: Array, entry: Entry) -> Quality:
         is_repeated,
         (len(entry.features), 60, 200, "it has little detail, or is blurred"),
         (spread, 0.25, 0.5, "its detail lies in one part; give a box around that"),
-        (edged, 0.15, 0.5, "it is faint or blurred, so it will be missed from afar"),
+        (float(np.median(weaker)), 0.8, 4.5, "it is faint or soft, so it may be missed from afar"),
     )
     tracking = _worst(
         "corners all over it",

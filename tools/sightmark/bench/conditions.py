@@ -12,6 +12,7 @@ from sightmark.bench.table import Row, Table, percent
 from sightmark.catalogue import Catalogue
 from sightmark.simulator import collage
 from sightmark_protocol.geometry import Array
+from sightmark_server.catalogue.enrolment import derive
 
 _Random = np.random.Generator
 # From a background and some pictures to a frame that shows them.
@@ -61,6 +62,11 @@ def run(folder: Path | None) -> Iterator[Table]:
     rows: list[Row] = []
     with tempfile.TemporaryDirectory() as scratch, Catalogue(scratch) as catalogue:
         data.enrol(catalogue, collection)
+        by_grade: dict[str, list[bool]] = {}
+        grades = {
+            name: derive(collection.references[name].read_bytes(), None).quality.recognition.grade
+            for name in flat
+        }
         for seed, (name, (stage, count)) in enumerate(_CONDITIONS.items()):
             random = np.random.default_rng([1, seed])
             found: dict[str, bool] = {}
@@ -75,6 +81,8 @@ def run(folder: Path | None) -> Iterator[Table]:
                 labels = [seen.id for seen in catalogue.recognize(jpeg)]
                 found |= {object_id: object_id in labels for object_id in ids.tolist()}
                 wrong += len(set(labels) - set(ids))
+            for object_id, is_found in found.items():
+                by_grade.setdefault(grades[object_id], []).append(is_found)
             row: Row = {"condition": name, "found %": percent(sum(found.values()), len(found))}
             for subset in sorted({object_id.partition("-")[0] for object_id in flat}):
                 part = [is_found for key, is_found in found.items() if key.startswith(subset)]
@@ -85,6 +93,14 @@ def run(folder: Path | None) -> Iterator[Table]:
         f"Each of {len(flat)} flat references, turned and dimmed, on a photo in a 640 x 480 frame, "
         "with blur, noise and JPEG loss.",
         rows,
+    )
+    yield Table(
+        "recognition, by rating",
+        "The same frames, by how `add` rated the reference for recognition.",
+        [
+            {"rating": grade, "frames": len(hits), "found %": percent(sum(hits), len(hits))}
+            for grade, hits in by_grade.items()
+        ],
     )
 
 
