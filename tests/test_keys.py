@@ -13,8 +13,9 @@ from helpers import cli, ids_in, track_until, until
 from sightmark.bench.serving import serving
 from sightmark_edge.link.connection import Connection
 from sightmark_protocol import keys, wire
+from sightmark_protocol.endpoints import is_local
 from sightmark_protocol.errors import ArgumentError, ServerUnavailableError
-from sightmark_protocol.listener import Access, Listener, is_local
+from sightmark_protocol.listener import Access, Listener
 from sightmark_protocol.messages import StatusRequest
 
 

@@ -1,13 +1,11 @@
 """A bound ZeroMQ socket that is safe by default: off this machine, only paired devices get in."""
 
-import contextlib
 import ipaddress
 import logging
 import os
-import re
 import socket
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +14,8 @@ import zmq
 from zmq.auth.thread import ThreadAuthenticator
 from zmq.utils import z85
 
-from sightmark_protocol import limits
+from sightmark_protocol import cutting, limits
+from sightmark_protocol.endpoints import check_endpoint, is_local
 from sightmark_protocol.errors import ArgumentError, ServerUnavailableError
 from sightmark_protocol.keys import Keyring, PairedDevice
 from sightmark_protocol.memory import MemoryWatch
@@ -45,30 +44,6 @@ class Access:
     networks: Sequence[str] = ()  # for a protocol that has no keys: addresses, or ranges of them
 
 
-def check_endpoint(endpoint: str, binds: bool = False) -> None:
-    """ZeroMQ would take 112160 or 5577x for some other port."""
-    match = re.fullmatch(r"ipc://.+|tcp://\S+:(\d{1,5}|\*)", endpoint)
-    port = match and (match[1] or "1").replace("*", "0")
-    if not port or not (0 if binds else 1) <= int(port) <= 65535:
-        raise ArgumentError(f"{endpoint!r} is not an endpoint such as tcp://127.0.0.1:5577")
-
-
-def is_local(endpoint: str) -> bool:
-    transport, _, address = endpoint.partition("://")
-    host = address.rpartition(":")[0].strip("[]")
-    with contextlib.suppress(ValueError):
-        return transport == "ipc" or ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
-
-
-def readable(sockets: Iterable[Any], wait_s: float) -> set[Any]:
-    """Of some ZeroMQ sockets and file descriptors, those that have something to read."""
-    polled = [(each, zmq.POLLIN) for each in sockets]
-    if wait_s and not polled:
-        time.sleep(wait_s)
-    return {each for each, _ in zmq.zmq_poll(polled, round(1000 * wait_s))}
-
-
 class Listener:
     """For one thread. Call `tend`, or at least `cut_revoked`, several times a second."""
 
@@ -91,7 +66,7 @@ class Listener:
         self._kind, self._networks = kind, [_network(text) for text in access.networks]
         self._options = [(zmq.MAXMSGSIZE, max_bytes), *options]
         self._secret = self.keyring and self.keyring.secret()
-        self._links: dict[int, tuple[str, str, Any]] = {}  # by descriptor: key, name and far end
+        self._links: dict[int, tuple[str, str, Any]] = {}  # by descriptor: key, name and identity
         self._quiet_until = 0.0
         self._tended_s = 0.0
         self._memory = None if is_local(endpoint) else MemoryWatch()
@@ -120,7 +95,11 @@ class Listener:
             except zmq.ZMQError:  # ZeroMQ's own note that a subscriber has gone
                 return None
             device = self.keyring.device(key)
-            self._links[descriptor] = key, device.name if device else key[:16], _far_end(descriptor)
+            self._links[descriptor] = (
+                key,
+                device.name if device else key[:16],
+                cutting.identity(descriptor),
+            )
             if device is None:
                 return None
         return Received([frame.bytes for frame in frames], device)
@@ -143,10 +122,10 @@ class Listener:
             return
         paired = {path.stem for path in self.keyring.folder.glob("*.json")}
         names = set()
-        for descriptor, (key, name, far_end) in list(self._links.items()):
+        for descriptor, (key, name, identity) in list(self._links.items()):
             if key not in paired:
                 del self._links[descriptor]
-                _cut(descriptor, far_end)
+                cutting.cut(descriptor, identity)
                 names.add(name)
         for name in names:
             _log.info("revoked", extra={"fields": {"name": name}})
@@ -222,29 +201,3 @@ def _network(text: str) -> str:
         return str(ipaddress.ip_network(text, strict=False))
     except ValueError:
         raise ArgumentError(f"{text} is not an address or a range such as 10.0.0.0/24") from None
-
-
-@contextlib.contextmanager
-def _borrowed(descriptor: int) -> Iterator[socket.socket]:
-    """A copy of one of ZeroMQ's own sockets. Raises OSError if that has been closed."""
-    copy = os.dup(descriptor)
-    try:
-        borrowed = socket.socket(fileno=copy)
-    except OSError:
-        os.close(copy)
-        raise
-    with borrowed:
-        yield borrowed
-
-
-def _far_end(descriptor: int) -> Any:
-    with contextlib.suppress(OSError), _borrowed(descriptor) as link:
-        return os.fstat(link.fileno()).st_ino, link.getpeername()
-    return None
-
-
-def _cut(descriptor: int, far_end: Any) -> None:
-    """ZeroMQ has no call that drops one peer. The descriptor may have been reused since."""
-    if far_end is not None and far_end == _far_end(descriptor):
-        with contextlib.suppress(OSError), _borrowed(descriptor) as link:
-            link.shutdown(socket.SHUT_RDWR)

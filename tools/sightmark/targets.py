@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from sightmark.embedded import Target, child, endpoint_for
 from sightmark_edge.link.services import Services
 from sightmark_edge.link.switchboard import Service
+from sightmark_protocol.endpoints import check_endpoint
 from sightmark_protocol.errors import ArgumentError
 from sightmark_protocol.keys import Pairing
-from sightmark_protocol.listener import check_endpoint
 
 Targets = Target | Sequence[Target]
 

@@ -8,9 +8,9 @@ import zmq
 from zmq.utils.monitor import parse_monitor_message
 
 from sightmark_protocol import keys, limits
+from sightmark_protocol.endpoints import check_endpoint, readable
 from sightmark_protocol.errors import ServerUnavailableError
 from sightmark_protocol.keys import Pairing
-from sightmark_protocol.listener import check_endpoint, readable
 
 _RETRY_S = 0.2
 _REFUSED_RETRY_S = 1.0

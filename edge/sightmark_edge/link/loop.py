@@ -10,8 +10,8 @@ from typing import TypeVar
 
 import zmq
 
+from sightmark_protocol.endpoints import readable
 from sightmark_protocol.errors import ArgumentError
-from sightmark_protocol.listener import readable
 
 _Item = TypeVar("_Item")
 

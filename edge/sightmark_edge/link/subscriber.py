@@ -11,9 +11,9 @@ import zmq
 from sightmark_edge.link.connection import Connection
 from sightmark_edge.link.publisher import TOPICS
 from sightmark_protocol import wire
+from sightmark_protocol.endpoints import readable
 from sightmark_protocol.errors import ArgumentError, ServerUnavailableError
 from sightmark_protocol.keys import Pairing
-from sightmark_protocol.listener import readable
 
 Event = dict[str, Any]
 

@@ -13,7 +13,7 @@ from sightmark_server.index.store import unpack_keypoints
 
 _GRID = 6
 _SIDE = 120  # about what is left of an object at the far end of a room
-_MIN_CORNER = 2.5  # grey levels a pixel, in the weaker direction
+_TRACKABLE, _BOLD = 0.7, 2.5  # grey levels a pixel
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,9 @@ def rate(template: Array, entry: Entry) -> Quality:
         entry.postings.words
     )
     weaker, stronger = _gradients_by_cell(template)
-    cornered = float(np.mean(weaker > _MIN_CORNER))
-    edged = float(np.mean(stronger > _MIN_CORNER))
+    edged = float(np.mean(stronger > _TRACKABLE))
+    cornered = float(np.mean(weaker > _TRACKABLE / 2))
+    bold = float(np.mean(stronger > _BOLD))
     side = (size[0] * size[1]) ** 0.5
     is_repeated = (distinct, 0.4, 0.65, "it repeats one pattern, so its parts get mixed up")
     recognition = _worst(
@@ -44,8 +45,9 @@ def rate(template: Array, entry: Entry) -> Quality:
     )
     tracking = _worst(
         "corners all over it",
-        (edged, 0.12, 0.35, "most of it is plain or faint, so the outline will wobble"),
-        (cornered, 0.06, 0.25, "it has edges but few corners, so the outline may slide"),
+        (edged, 0.2, 0.4, "most of it is plain, so it will be hard to hold"),
+        (cornered, 0.1, 0.3, "it has edges but few corners, so the outline may slide"),
+        (bold, 0, 0.35, "it is faint or soft, so the outline may wobble in poor light"),
         is_repeated,
     )
     return Quality(recognition, tracking)

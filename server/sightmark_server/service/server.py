@@ -10,9 +10,10 @@ from pathlib import Path
 import zmq
 
 from sightmark_protocol import limits, wire
+from sightmark_protocol.endpoints import readable
 from sightmark_protocol.errors import CatalogueError, ProtocolError
 from sightmark_protocol.keys import Keyring
-from sightmark_protocol.listener import Access, Listener, readable
+from sightmark_protocol.listener import Access, Listener
 from sightmark_protocol.memory import MemoryWatch
 from sightmark_protocol.messages import Edit, ErrorCode, StatusReply, StatusRequest
 from sightmark_server import parallel

@@ -1,17 +1,26 @@
 """`add`, `edit`, `remove`, `sync` and `list`."""
 
 import contextlib
-import enum
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
 from sightmark.cli import output
 from sightmark.cli.added import AddedReport
-from sightmark.cli.arguments import CatalogueArgument, JsonOption, PositionOption, position_from
-from sightmark_protocol.errors import CatalogueError
+from sightmark.cli.arguments import CatalogueArgument, JsonOption, PositionOption
+from sightmark.cli.details import (
+    CreditOption,
+    DescriptionOption,
+    Detail,
+    FieldsOption,
+    KindOption,
+    LinkOption,
+    TitleOption,
+    WidthOption,
+    as_wrong_call,
+    details_from,
+)
 
 if TYPE_CHECKING:
     from sightmark.remote import RemoteWriter
@@ -19,39 +28,8 @@ if TYPE_CHECKING:
     from sightmark_server.catalogue.writer import Writer
 
 
-class KindChoice(enum.Enum):
-    FLAT = "flat"
-    SOLID = "solid"
-
-
-class Detail(enum.Enum):
-    TITLE = "title"
-    LINK = "link"
-    DESCRIPTION = "description"
-    CREDIT = "credit"
-    KIND = "kind"
-    WIDTH = "width"
-    POSITION = "position"
-    FIELDS = "fields"
-
-
 _Destination = Annotated[
     str, typer.Argument(help="The catalogue's folder or, with an admin key, its server.")
-]
-_Title = Annotated[str | None, typer.Option(help="The label to show. Default: the id.")]
-_Link = Annotated[str | None, typer.Option(metavar="URL", help="A web page about the object.")]
-_Description = Annotated[str | None, typer.Option(help="A longer text about the object.")]
-_Credit = Annotated[str | None, typer.Option(help="Whom to credit for its picture or text.")]
-_Kind = Annotated[
-    KindChoice | None,
-    typer.Option(
-        case_sensitive=False, help="flat: a cover or painting. solid: a building or product."
-    ),
-]
-_Width = Annotated[float | None, typer.Option(help="The object's width in metres.")]
-_Fields = Annotated[
-    list[str] | None,
-    typer.Option("--field", metavar="NAME=VALUE", help="A field of your own. May be repeated."),
 ]
 
 
@@ -86,14 +64,14 @@ def add(
             help="Straighten the object that has these corners, clockwise from its top-left.",
         ),
     ] = None,
-    title: _Title = None,
-    link: _Link = None,
-    description: _Description = None,
-    credit: _Credit = None,
-    kind: _Kind = None,
-    width: _Width = None,
+    title: TitleOption = None,
+    link: LinkOption = None,
+    description: DescriptionOption = None,
+    credit: CreditOption = None,
+    kind: KindOption = None,
+    width: WidthOption = None,
     position: PositionOption = None,
-    fields: _Fields = None,
+    fields: FieldsOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Enrol pictures, making the catalogue if need be."""
@@ -102,8 +80,8 @@ def add(
 
     if not paths and manifest is None:
         raise typer.BadParameter("name picture files, a folder or a --manifest")
-    details = _details(title, link, description, credit, kind, width, position, fields)
-    with _as_wrong_call():
+    details = details_from(title, link, description, credit, kind, width, position, fields)
+    with as_wrong_call():
         outline = corners_from(box, corners)
         object_id = None if object_id is None else checked_id(object_id)
     additions, problems = gather(paths or [], object_id, details, outline, manifest, replace)
@@ -128,21 +106,23 @@ def add(
 def edit(
     catalogue: CatalogueArgument,
     object_id: Annotated[str, typer.Argument(metavar="ID", help="As `list` shows it.")],
-    title: _Title = None,
-    link: _Link = None,
-    description: _Description = None,
-    credit: _Credit = None,
-    kind: _Kind = None,
-    width: _Width = None,
+    title: TitleOption = None,
+    link: LinkOption = None,
+    description: DescriptionOption = None,
+    credit: CreditOption = None,
+    kind: KindOption = None,
+    width: WidthOption = None,
     position: PositionOption = None,
-    fields: _Fields = None,
+    fields: FieldsOption = None,
     clear: Annotated[
         list[Detail] | None, typer.Option(case_sensitive=False, help="Forget this detail.")
     ] = None,
 ) -> None:
     """Change an object's title or other details."""
     cleared = {"width_m" if name is Detail.WIDTH else name.value: None for name in clear or ()}
-    details = cleared | _details(title, link, description, credit, kind, width, position, fields)
+    details = cleared | details_from(
+        title, link, description, credit, kind, width, position, fields
+    )
     if not details:
         raise typer.BadParameter("say what to change, for instance with --title")
     with contextlib.closing(_writer(catalogue)) as writer:
@@ -227,44 +207,6 @@ def list_(catalogue: CatalogueArgument, as_json: JsonOption = False) -> None:
             output.show(
                 f"{listed.id:{id_width}}  {listed.kind or '-':5}  {views:11}  {listed.title}"
             )
-
-
-def _details(
-    title: str | None,
-    link: str | None,
-    description: str | None,
-    credit: str | None,
-    kind: KindChoice | None,
-    width: float | None,
-    position: tuple[float, float] | None,
-    fields: list[str] | None,
-) -> "Details":
-    from sightmark_server.catalogue.additions import checked_details
-
-    pairs = [field.partition("=") for field in fields or ()]
-    if not all(name and sign for name, sign, _ in pairs):
-        raise typer.BadParameter("write a field as NAME=VALUE")
-    given: dict[str, Any] = {
-        "title": title,
-        "link": link,
-        "description": description,
-        "credit": credit,
-        "kind": kind and kind.value,
-        "width_m": width,
-        "position": position_from(position),
-        "fields": {name: value or None for name, _, value in pairs} or None,
-    }
-    stated = {name: value for name, value in given.items() if value is not None}
-    with _as_wrong_call():
-        return checked_details(cast("Details", stated))
-
-
-@contextlib.contextmanager
-def _as_wrong_call() -> Iterator[None]:
-    try:
-        yield
-    except CatalogueError as error:
-        raise typer.BadParameter(str(error)) from None
 
 
 def _editor(catalogue: str, create: bool = False) -> "contextlib.closing[Writer | RemoteWriter]":

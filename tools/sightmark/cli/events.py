@@ -27,7 +27,7 @@ def watch(
 ) -> None:
     """Print a tracker's events until Ctrl-C."""
     from sightmark_edge.link.subscriber import watch
-    from sightmark_protocol.listener import check_endpoint
+    from sightmark_protocol.endpoints import check_endpoint
 
     check_endpoint(endpoint)
     last_status = ""
