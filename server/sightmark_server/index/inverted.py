@@ -15,6 +15,7 @@ from sightmark_server.index.segment import Segment
 from sightmark_server.index.votes import Votes
 
 _NEIGHBOURS = 16
+_CROWDED = 100_000  # past this many pictures, neighbours double with each tenfold growth
 _MAX_DISTANCE = 19
 _MARGIN = 2
 # The larger an index is, the nearer chance alone brings some feature.
@@ -72,7 +73,8 @@ class Index:
 
     def _nearest(self, words: Words) -> tuple[Array, Array, Array, Array]:
         """A row for each feature: distances, picture numbers, their feature counts, postings."""
-        shape = len(words.numbers), _NEIGHBOURS
+        crowding = math.log10(max(self.picture_count / _CROWDED, 1))
+        shape = len(words.numbers), round(_NEIGHBOURS * 2**crowding)
         nearest = np.full(shape, _MAX_DISTANCE << scanning.PLACE_BITS | scanning.PLACE_MASK)
         postings = np.zeros(shape, np.uint64)
         lengths = np.zeros(words.numbers.shape, np.int64)
