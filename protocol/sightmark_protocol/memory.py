@@ -1,4 +1,4 @@
-"""ZeroMQ keeps a message's parts until its last one, however many a peer sends. This notices."""
+"""This process's own memory."""
 
 import contextlib
 import ctypes
@@ -6,10 +6,12 @@ import mmap
 from pathlib import Path
 
 _ALLOWED_GROWTH = 384 * 2**20  # twice what the queue of requests may hold
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class MemoryWatch:
-    """It works on Linux; elsewhere it sees no growth."""
+    """ZeroMQ keeps a message's parts until its last one, however many a peer sends. On Linux,
+    this notices."""
 
     def __init__(self) -> None:
         self._limit = private_bytes() + _ALLOWED_GROWTH
@@ -24,6 +26,14 @@ class MemoryWatch:
         """After the connections were dropped. What is still in use was not theirs."""
         _give_back()
         self._limit = private_bytes() + _ALLOWED_GROWTH
+
+
+def keep_freed_memory() -> None:
+    """For a program that owns its process. glibc would hand each picture's arrays back to the
+    system, and faulting them in again costs a tenth of the time."""
+    with contextlib.suppress(AttributeError):
+        for parameter, size in ((_M_MMAP_THRESHOLD, 2**24), (_M_TRIM_THRESHOLD, 2**26)):
+            ctypes.CDLL(None).mallopt(parameter, size)
 
 
 def _give_back() -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -20,6 +21,12 @@ def kernel(function: _Function) -> _Function:
 def count_bits(_: Any, bits: Any) -> Any:
     """Inside a kernel: how many bits of an unsigned integer are set."""
     return numba.int64(bits), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+@kernel
+def lowest_bit(bits: np.uint64) -> int:
+    """The place of the lowest one that is set."""
+    return count_bits(~bits & (bits - np.uint64(1)))
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -12,8 +12,8 @@ import tempfile
 from pathlib import Path
 from typing import cast
 
+from sightmark.process import tune_process
 from sightmark.targets import connected
-from sightmark.threads import use_one_thread
 from sightmark_edge.link.services import Services
 from sightmark_protocol import limits
 from sightmark_protocol.errors import CatalogueError, ServerUnavailableError, SightmarkError
@@ -89,7 +89,7 @@ def _listing(services: Services) -> list[ListedPicture]:
 
 def _follow(target: str, folder: str) -> None:
     os.nice(10)  # tracking comes first
-    use_one_thread()
+    tune_process()
     key = sys.stdin.readline().strip().removeprefix("-")
     with contextlib.ExitStack() as stack:
         try:

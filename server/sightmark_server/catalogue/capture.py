@@ -24,6 +24,8 @@ class Capture:
 
 
 def read_capture(data: bytes) -> Capture:
+    if data.startswith(b"\xff\xd8") and b"Exif\0" not in data:
+        return Capture()
     with contextlib.suppress(PictureError, *_MALFORMED), picture_files.opened(data) as image:
         # Asked for EXIF that its header lacks, Pillow would decode a whole PNG to look behind it.
         if image.format != "PNG" or b"eXIf" in data:

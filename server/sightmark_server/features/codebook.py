@@ -40,7 +40,7 @@ class Codebook:
         self, mean: Array, projection: Array, centroids: Array, rotation: Array, pq: Array
     ) -> None:
         self._mean, self._projection, self._rotation, self._pq = mean, projection, rotation, pq
-        self._pq_columns = np.ascontiguousarray(pq.transpose(0, 2, 1))
+        self._pq_scorers = np.array([scorer(part) for part in pq])
         self._half_scorers = [scorer(half) for half in centroids]
         self._rotated_centroids = centroids @ rotation.reshape(2, -1, ROTATED_DIMENSIONS)
 
@@ -59,7 +59,7 @@ class Codebook:
         return Words(*_pair(*nearest[0], *nearest[1], rotated, self._rotated_centroids, visits))
 
     def encode(self, vectors: Array) -> Array:
-        return _encode(vectors, self._pq_columns)
+        return _encode(vectors, self._pq_scorers)
 
     def decode(self, codes: Array) -> Array:
         rows = codes + np.arange(CODE_BYTES) * 256
@@ -167,24 +167,27 @@ def _pair(
 
 
 @kernel
-def _encode(vectors: Array, pq_columns: Array) -> Array:
-    parts, width, entries = pq_columns.shape
-    codes = np.empty((len(vectors), parts), np.uint8)
-    distances = np.empty(entries, np.float32)
+def _encode(vectors: Array, pq_scorers: Array) -> Array:
+    codes = np.empty((len(vectors), CODE_BYTES), np.uint8)
+    distances = np.empty(256, np.float32)
     as_integers = distances.view(np.int32)
-    for index in range(len(vectors)):
-        for part in range(parts):
-            distances[:] = 0
-            for dimension in range(width):
-                value, column = (
-                    vectors[index, part * width + dimension],
-                    pq_columns[part, dimension],
-                )
-                for entry in range(entries):
-                    distances[entry] += (column[entry] - value) * (column[entry] - value)
+    for part in range(CODE_BYTES):
+        table = pq_scorers[part].ravel()
+        for index in range(len(vectors)):
+            a, b, c, d, e, f = vectors[index, part * 6 : part * 6 + 6]
+            offset = np.float32(0.5) * (a * a + b * b + c * c + d * d + e * e + f * f) + np.float32(
+                1e-4
+            )
+            for entry in range(256):  # written out, so that the sum stays in a register
+                distances[entry] = (
+                    offset - table[6 * 256 + entry]
+                    - a * table[entry] - b * table[256 + entry] - c * table[2 * 256 + entry]
+                    - d * table[3 * 256 + entry] - e * table[4 * 256 + entry]
+                    - f * table[5 * 256 + entry]
+                )  # fmt: skip
             # Positive floats order like their bits, so the entry can ride in the lowest byte.
             best = np.int32(2**31 - 1)
-            for entry in range(entries):
+            for entry in range(256):
                 best = min(best, np.int32((as_integers[entry] & -256) | entry))
             codes[index, part] = best & 255
     return codes

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from sightmark_protocol.geometry import Array
-from sightmark_server.jit import kernel
+from sightmark_server.jit import kernel, lowest_bit
 
 SIGMA = 1.2  # of each octave's first level, in that octave's pixels
 _INPUT_SIGMA = 0.5
@@ -92,7 +92,9 @@ def _maxima(
 ) -> Array:
     height, width = response.shape
     blobs = np.empty((height * width // 4, 4), np.float32)
-    is_peak = np.zeros(width, np.bool_)
+    is_peak = np.zeros(-(-width // 8) * 8, np.bool_)
+    eights = is_peak.view(np.uint64)
+    peaks = np.empty(width, np.int64)
     count = 0
     for y in range(_BORDER, height - _BORDER):
         above, row, below = response[y - 1], response[y], response[y + 1]
@@ -104,9 +106,15 @@ def _maxima(
                 & (value > above[x]) & (value > above[x + 1]) & (value > above[x + 2])
                 & (value >= below[x]) & (value >= below[x + 1]) & (value >= below[x + 2])
             )  # fmt: skip
-        for x in range(_BORDER, width - _BORDER):
-            if not is_peak[x]:
-                continue
+        is_peak[:_BORDER] = is_peak[width - _BORDER :] = False
+        found = 0
+        for eight in range(len(eights)):  # peaks are few, so most are passed over eight at a time
+            bits = eights[eight]
+            while bits:
+                peaks[found] = 8 * eight + (lowest_bit(bits) >> 3)
+                bits &= bits - np.uint64(1)
+                found += 1
+        for x in peaks[:found]:
             value = row[x]
             peak_x = x + parabola_peak(row[x - 1], value, row[x + 1])
             peak_y = y + parabola_peak(above[x], value, below[x])

@@ -4,7 +4,7 @@ import numpy as np
 
 from sightmark_protocol.geometry import Array
 from sightmark_server.index.segment import LOW_BITS, LOW_MASK
-from sightmark_server.jit import count_bits, kernel, prefetch
+from sightmark_server.jit import count_bits, kernel, lowest_bit, prefetch
 
 # A neighbour is its distance, then its picture's place counted through all segments.
 PLACE_BITS = 32
@@ -81,7 +81,7 @@ def scan(
         first_key = np.int64(words[feature, visit]) * count
         run = first_key >> LOW_BITS
         while near:
-            posting = start + count_bits(~near & (near - np.uint64(1)))
+            posting = start + lowest_bit(near)
             near &= near - np.uint64(1)
             flips = postings[posting] ^ signature
             distance = count_bits(flips & counted) + count_bits(flips & doubled)

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from sightmark_protocol import imagezmq, queries, wire
 from sightmark_protocol.errors import SightmarkError
+from sightmark_protocol.memory import keep_freed_memory
 from sightmark_protocol.messages import (
     Edit,
     ErrorCode,
@@ -96,6 +97,7 @@ class _Answerer:
 
 
 def main(descriptor: str, catalogue: str, saved_queries: str | None = None) -> None:
+    keep_freed_memory()
     logs.write_json_lines(logging.WARNING)
     warnings.filterwarnings("ignore", module="PIL")
     with Connection(int(descriptor)) as pipe, contextlib.suppress(EOFError, ConnectionError):

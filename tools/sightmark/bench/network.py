@@ -23,9 +23,9 @@ from sightmark.bench.machine import timed
 from sightmark.bench.serving import serving
 from sightmark.bench.table import Row, Table, percent
 from sightmark.catalogue import Catalogue
+from sightmark.process import tune_process
 from sightmark.session import Session
 from sightmark.simulator import scene, script, sequence
-from sightmark.threads import use_one_thread
 from sightmark_protocol.errors import SightmarkError
 from sightmark_protocol.keys import Keyring
 
@@ -144,7 +144,7 @@ def _run(*command: str) -> None:
 
 
 def _track(code: str) -> None:
-    use_one_thread()
+    tune_process()
     world = scene.gallery({"poster": sample_photos.posters()["Coffee"]}, 0)
     film = sequence.Sequence(world, script.SCRIPTS["calm"], sequence.SequenceOptions(seconds=2))
     frames = [film.frame(number).pixels for number in range(film.frame_count)]

@@ -89,7 +89,7 @@ def bench(
         service,
         tracking,
     )
-    from sightmark.threads import use_one_thread
+    from sightmark.process import tune_process
 
     runners: dict[Suite, Callable[[Path | None], Iterator[Table]]] = {
         Suite.RECOGNITION: recognition.run,
@@ -112,7 +112,7 @@ def bench(
         raise typer.BadParameter(f"{', '.join(suite.value for suite in lacking)} needs --data")
     if not all(map(importlib.util.find_spec, ("asmk", "imagezmq", "vqf"))):
         output.note("Some peers are left out. To have them: pip install '.[bench]' in a checkout.")
-    use_one_thread()
+    tune_process()
     usual = [s for s in Suite if s not in _ON_REQUEST and (data or s not in _NEED_DATA)]
     for suite in suites or usual:
         output.note(f"Measuring {suite.value} ...")

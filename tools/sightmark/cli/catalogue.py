@@ -219,8 +219,8 @@ def _editor(catalogue: str, create: bool = False) -> "contextlib.closing[Writer 
 
 
 def _writer(catalogue: Path, create: bool = False) -> "Writer":
-    from sightmark.threads import use_one_thread
+    from sightmark.process import tune_process
     from sightmark_server.catalogue.writer import Writer
 
-    use_one_thread()  # the writer already gives each core a picture
+    tune_process()  # the writer already gives each core a picture
     return Writer(catalogue, create)

@@ -21,11 +21,11 @@ def search(
 ) -> None:
     """Find the enrolled pictures that are most like some pictures."""
     from sightmark.catalogue import Catalogue
-    from sightmark.threads import use_one_thread
+    from sightmark.process import tune_process
 
     if box is not None and not (box[0] < box[2] and box[1] < box[3]):
         raise typer.BadParameter("--box is X0 Y0 X1 Y1, with X0 < X1 and Y0 < Y1")
-    use_one_thread()
+    tune_process()
     with Catalogue(catalogue, create=False) as opened:
         opened.prepare_search(output.watcher("Linking"))
 

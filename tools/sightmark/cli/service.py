@@ -111,12 +111,12 @@ def copy(
 ) -> None:
     """Make or update a copy of a server's catalogue, to recognise from without a network."""
     from sightmark.copying import Copy
+    from sightmark.process import tune_process
     from sightmark.targets import connected
-    from sightmark.threads import use_one_thread
 
     if "://" not in target:
         raise typer.BadParameter("the server comes first, as in tcp://host:5577")
-    use_one_thread()
+    tune_process()
     with connected(target, None, None) as services, contextlib.closing(Copy(folder)) as mirror:
         done = mirror.update(services, output.watcher("Copying"))
     failed = [result for result in done.pictures if result.status == "failed"]

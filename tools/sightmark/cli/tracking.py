@@ -86,13 +86,13 @@ def track_source(
     reply_delay_ms: float = DEFAULT_REPLY_DELAY_MS,
     **session_options: Any,
 ) -> None:
+    from sightmark.process import tune_process
     from sightmark.session import Session
-    from sightmark.threads import use_one_thread
     from sightmark_edge.display.overlay import draw_overlay
     from sightmark_edge.display.video_writer import VideoWriter
     from sightmark_edge.events import Frame
 
-    use_one_thread()
+    tune_process()
     summary = _Summary()
     with contextlib.ExitStack() as stack:
         stack.callback(source.events.close)

@@ -14,11 +14,11 @@ _BackupArgument = Annotated[Path, typer.Argument(help="The backup, a ZIP file.")
 
 def check(catalogue: CatalogueArgument, as_json: JsonOption = False) -> None:
     """Find damage in a catalogue, and rebuild what is derived from its pictures."""
-    from sightmark.threads import use_one_thread
+    from sightmark.process import tune_process
     from sightmark_server.catalogue.check import check
     from sightmark_server.catalogue.database import Database
 
-    use_one_thread()
+    tune_process()
     with contextlib.closing(Database(catalogue)) as database:
         report = check(database, output.watcher("Checking"))
     if as_json:

@@ -11,11 +11,11 @@ import imagezmq
 import numpy as np
 
 from sightmark.bench.peers import retrieval, sift
-from sightmark.threads import use_one_thread
+from sightmark.process import tune_process
 
 
 def main(endpoint: str, *files: str) -> None:
-    use_one_thread()
+    tune_process()
     references = [retrieval.describe_file(Path(file)) for file in files]
     rank = retrieval.flann(references)
     hub = imagezmq.ImageHub(endpoint)
