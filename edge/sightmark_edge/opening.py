@@ -3,30 +3,48 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sightmark_edge.sensors.camera import open_camera
+from sightmark_edge.profile import Profile, is_profile, read_profile
+from sightmark_edge.sensors.driver import Driver
+from sightmark_edge.sensors.drivers import driver_from
 from sightmark_edge.source import Source
-from sightmark_edge.traces.euroc import open_euroc
-from sightmark_edge.traces.video import open_video
-from sightmark_protocol.errors import SourceError
 
 
-def open_source(name: str | Path | int, allowed: Sequence[str] = ()) -> Source:
-    """A video file, a EuRoC folder, or a camera's number, device file or stream URL.
+def open_source(
+    name: str | Path | int,
+    allowed: Sequence[str] = (),
+    *,
+    imu: str | Path | None = None,
+    topics: Sequence[str] = (),
+) -> Source:
+    """A recording, a device's profile, or a camera's number, device file or URL.
 
-    `allowed` holds the addresses that may send to an imagezmq:// source off loopback.
+    `allowed` holds the addresses that may send to an imagezmq:// source off loopback. `imu` is a
+    log that goes with a video, and `topics` choose among a bag's.
     """
-    text = str(name)
-    path = Path(text)
-    if text.isdecimal() and not path.exists():
-        return open_camera(int(text))
-    if text.startswith(("imagezmq://", "imagezmq-sub://")):
-        from sightmark_edge.sensors.imagezmq import open_imagezmq
+    if is_profile(name):
+        return read_profile(Path(str(name))).open()
+    if (camera := camera_named(name, allowed)) is not None:
+        return Profile(camera=camera).open(must_open=True)
+    from sightmark_edge.traces.recordings import open_recording
 
-        return open_imagezmq(text, allowed)
-    if "://" in text or path.is_char_device():
-        return open_camera(text)
-    if path.is_dir():
-        return open_euroc(path)
-    if not path.exists():
-        raise SourceError(f"{path}: no such file")
-    return open_video(path)
+    return open_recording(Path(str(name)), None if imu is None else Path(imu), topics)
+
+
+def camera_named(name: str | Path | int, allowed: Sequence[str] = ()) -> Driver | None:
+    text = str(name)
+    scheme, is_url, _ = text.lower().partition("://")
+    table: dict[str, object]
+    if is_url and scheme.startswith("imagezmq"):
+        table = {"driver": "imagezmq", "url": text, "allow": list(allowed)}
+    elif is_url:
+        table = {"driver": "mjpeg" if scheme in ("http", "https") else "rtsp", "url": text}
+    elif text == "picamera2" and not Path(text).exists():
+        table = {"driver": text}
+    elif Path(text).is_char_device() or (
+        (text.isdecimal() or text.startswith(("/dev/video", "/dev/v4l/")))
+        and not Path(text).exists()
+    ):
+        table = {"driver": "v4l2", "device": text}
+    else:
+        return None
+    return driver_from("camera", table)

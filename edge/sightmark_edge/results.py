@@ -1,5 +1,7 @@
 """What the edge says about each frame."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,6 +10,11 @@ from sightmark_protocol.messages import Corners, Point
 
 State = Literal["visual", "inertial", "offscreen"]
 ImuState = Literal["none", "ok", "late", "missing", "disordered"]
+STATE_COLOURS: dict[str, tuple[int, int, int]] = {  # BGR
+    "visual": (90, 230, 60),
+    "inertial": (40, 190, 255),
+    "offscreen": (255, 200, 90),
+}
 
 
 @dataclass(frozen=True)
@@ -68,6 +75,7 @@ class FrameResult:
     world_from_cam_wxyz: Quaternion | None  # the world's z is up; with a magnetometer, y is north
     sent_bytes: int  # of the JPEG that this frame sent to the server, if it did
     replies: int = 0  # how many answers the session has had so far
+    selected: int | None = None  # the track that the view has dwelt on
 
     def as_json(self) -> dict[str, Any]:
         orientation = self.world_from_cam_wxyz
@@ -78,7 +86,17 @@ class FrameResult:
             "objects": [tracked.as_json() for tracked in self.objects],
             "imu": self.imu.state,
             "world_from_cam_wxyz": orientation and _rounded(orientation, 6),
+            "selected": self.selected,
         }
+
+
+def corner_distance(
+    first: Sequence[Sequence[float]] | None, second: Sequence[Sequence[float]] | None
+) -> float:
+    """The mean over the four, in pixels."""
+    if first is None or second is None:
+        return math.inf
+    return sum(map(math.dist, first, second)) / 4
 
 
 def _rounded(values: tuple[float, ...], digits: int) -> list[float]:

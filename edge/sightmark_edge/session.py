@@ -6,30 +6,40 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from typing import Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
+from sightmark_edge import saved_state
 from sightmark_edge.calibration import Calibration
 from sightmark_edge.core import Core
 from sightmark_edge.events import (
     MILLISECOND,
+    Checkpoint,
+    DeviceState,
     Event,
     Frame,
     ImuSample,
     Located,
+    Memory,
     OrientationSample,
+    RequestFailed,
     Vector,
 )
 from sightmark_edge.fusion import quaternions
 from sightmark_edge.link.health import Health
-from sightmark_edge.link.links import LiveLink, ReplayLink
+from sightmark_edge.link.links import LiveLink, NoLink, RecordedDelayLink, ReplayLink
 from sightmark_edge.link.publisher import Publisher
 from sightmark_edge.link.services import Services
 from sightmark_edge.results import FrameResult, TrackedObject
+from sightmark_edge.tracking.dwell import USUAL_DWELL_S
 from sightmark_protocol import pictures
-from sightmark_protocol.errors import ArgumentError
+from sightmark_protocol.errors import ArgumentError, ServerUnavailableError
 from sightmark_protocol.geometry import Array
 from sightmark_protocol.messages import ObjectDetails, Position, PositionLike, RecognizeReply
 
+if TYPE_CHECKING:
+    from sightmark_edge.traces.recording import Recording
+
+ReplyDelay = float | Literal["recorded"] | None
 _MAX_WAITING_SAMPLES = 200_000
 
 
@@ -38,28 +48,42 @@ class Session:
 
     By default the source is taken to be live, and `track` never waits for a server. For a
     recording, set `reply_delay_ms`: each reply is then used that long, in the frames' own time,
-    after its request, however fast the frames are fed.
+    after its request, however fast the frames are fed. With no services, a trace's own replies
+    are used.
     """
 
     def __init__(
         self,
-        services: Services,
+        services: Services | None,
         *,
         calibration: Calibration | None = None,
-        reply_delay_ms: float | None = None,
+        reply_delay_ms: ReplyDelay = None,
         smoothing: bool = True,
+        dwell_s: float = USUAL_DWELL_S,
         publisher: Publisher | None = None,
+        recording: "Recording | None" = None,
     ) -> None:
-        self._core = Core(calibration or Calibration(), smoothing)
+        self._settings = calibration or Calibration(), bool(smoothing), float(dwell_s)
+        self._core = Core(*self._settings)
         self._waiting: deque[Event] = deque(maxlen=_MAX_WAITING_SAMPLES)
         self._lock = threading.Lock()
         self._is_closed = False
         self._replies = 0
         self._services, self._publisher = services, publisher
-        self._link: LiveLink | ReplayLink = LiveLink(services)
-        if reply_delay_ms is not None:
-            self._link = ReplayLink(services, round(reply_delay_ms * MILLISECOND))
-        self._health = Health(services)
+        self._link = _link(services, reply_delay_ms)
+        self._digest = saved_state.digest(self._described())
+        self._recorder = None
+        if recording is not None:
+            from sightmark_edge.traces.recorder import Recorder
+
+            is_live = isinstance(self._link, LiveLink)
+            self._recorder = Recorder(recording, self._described(), is_live)
+        self._health = Health(services) if services else None
+
+    @property
+    def recording_problem(self) -> str | None:
+        """Why frames are not, or were not all, recorded."""
+        return self._recorder.problem if self._recorder else None
 
     def add_imu(
         self,
@@ -87,32 +111,42 @@ class Session:
 
     def track(self, frame: Array, t_ns: int | None = None) -> FrameResult:
         """Find the objects in a grey, BGR or BGRA frame. `t_ns` defaults to the monotonic clock."""
-        started = time.perf_counter()
-        t_ns = time.monotonic_ns() if t_ns is None else int(t_ns)
-        grey = pictures.grey_copy(frame)
-        with self._lock:
-            self._take_waiting()
-            for outcome in self._link.outcomes(t_ns):
-                self._core.step(outcome)
-                self._replies += isinstance(outcome, RecognizeReply)
-            output = self._core.step(Frame(t_ns, grey))
-            assert output is not None
-            if output.request is not None:
-                self._link.send(output.request, t_ns)
-            track_ms = 1000 * (time.perf_counter() - started - self._link.waited_s)
-            result = FrameResult(
-                output.frame, t_ns, track_ms, output.objects, self._link.problem, output.imu,
-                output.world_from_cam, len(output.request.jpeg) if output.request else 0,
-                self._replies,
-            )  # fmt: skip
-            self._health.note_frame(output.imu.state)
-            if self._publisher is not None:
-                self._publisher.publish(result)
-            return result
+        return self._track(Frame(time.monotonic_ns() if t_ns is None else int(t_ns), frame))
+
+    def feed(self, event: Event) -> FrameResult | None:
+        """Take one of a source's events. A frame gives a result."""
+        match event:
+            case Frame():
+                return self._track(event)
+            case Checkpoint():
+                self._resume(event)
+            case RecognizeReply() | RequestFailed() if self._services is not None:
+                if isinstance(self._link, RecordedDelayLink):
+                    self._link.note_ended(event)
+            case DeviceState():  # recorded at once, since no frame may follow
+                self._waiting.append(event)
+                with self._lock:
+                    self._take_waiting()
+                    if self._recorder is not None:
+                        self._recorder.hand_over()
+            case _:
+                self._waiting.append(event)
+        return None
+
+    def run(self, events: Iterable[Event]) -> Iterator[tuple[Array, FrameResult]]:
+        """Track a whole source, yielding each frame with its result."""
+        for event in events:
+            if (result := self.feed(event)) is not None:
+                assert isinstance(event, Frame)
+                yield event.picture(), result
 
     def details(self, object_id: str, timeout_s: float = 10.0) -> Future[ObjectDetails]:
         """An object's description, link, credit and thumbnail. This does not wait for them."""
-        return self._services.details(object_id, timeout_s)
+        if self._services is not None:
+            return self._services.details(object_id, timeout_s)
+        failed = Future[ObjectDetails]()
+        failed.set_exception(ServerUnavailableError("this session has no server"))
+        return failed
 
     def predict(self, t_ns: int) -> tuple[TrackedObject, ...]:
         """The objects as they should appear at a display time, on the frames' clock."""
@@ -120,30 +154,108 @@ class Session:
             self._take_waiting()
             return self._core.predict(int(t_ns))
 
-    def run(self, events: Iterable[Frame | ImuSample]) -> Iterator[tuple[Array, FrameResult]]:
-        """Track a whole source, yielding each frame with its result."""
-        for event in events:
-            if isinstance(event, Frame):
-                yield event.pixels, self.track(event.pixels, event.t_ns)
-            else:
-                self._waiting.append(event)
+    def checkpoint_at(self, frame: Frame) -> Checkpoint:
+        """Track a frame, and return what a replay that starts with it needs."""
+        with self._lock:
+            self._take_waiting()
+            state = saved_state.pack(saved_state.capture(self._core))
+        self._track(frame)
+        return Checkpoint(self._core.memory(), state, self._digest)
 
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
-            self._health.close()
+            if self._health is not None:
+                self._health.close()
+            if self._recorder is not None:
+                self._recorder.close()
+
+    def _track(self, given: Frame) -> FrameResult:
+        started = time.perf_counter()
+        t_ns, link, recorder = given.t_ns, self._link, self._recorder
+        is_sent = given.is_sent if self._services is None else None
+        grey = pictures.grey_copy(given.pixels)
+        frame = Frame(t_ns, grey, given.encoded, given.skipped, is_sent=is_sent)
+        with self._lock:
+            self._take_waiting()
+            for outcome in link.outcomes(t_ns):
+                self._step(outcome)
+            state = None
+            if recorder is not None and recorder.wants_checkpoint(t_ns, self._core.kept_frames):
+                state = saved_state.capture(self._core)
+            output = self._core.step(frame)
+            assert output is not None
+            if output.request is not None:
+                link.send(output.request, t_ns)
+            if isinstance(link, RecordedDelayLink) and given.is_sent:
+                link.note_sent(output.frame, t_ns)
+            elif isinstance(link, NoLink) and given.noted:
+                link.problem = given.noted.get("server_problem")
+            track_ms = 1000 * (time.perf_counter() - started - link.waited_s)
+            result = FrameResult(
+                output.frame, t_ns, track_ms, output.objects, link.problem, output.imu,
+                output.world_from_cam, len(output.request.jpeg) if output.request else 0,
+                self._replies, output.selected,
+            )  # fmt: skip
+            if self._health is not None:
+                self._health.note_frame(output.imu.state)
+            if self._publisher is not None:
+                self._publisher.publish(result)
+            if recorder is not None:
+                if state is not None:
+                    recorder.note_checkpoint(self._core.memory(), state, self._digest)
+                recorder.hand_over(frame, result)
+            return result
+
+    def _resume(self, checkpoint: Checkpoint) -> None:
+        """A trace starts in the middle of its run, or has a gap."""
+        memory = checkpoint.memory
+        with self._lock:
+            self._take_waiting()
+            if self._services is not None:  # its objects are those of another catalogue
+                self._core = Core(
+                    *self._settings, Memory(memory.frame, memory.position, memory.learnt)
+                )
+            elif checkpoint.code == self._digest:
+                self._core = saved_state.restore(checkpoint.state)
+            else:
+                self._core = Core(*self._settings, memory)
+            if isinstance(self._link, RecordedDelayLink):
+                self._link.note_gap()
+            if self._recorder is not None:
+                self._recorder.note_gap()
+
+    def _described(self) -> dict[str, Any]:
+        calibration, smoothing, dwell_s = self._settings
+        return {"calibration": calibration.as_json(), "smoothing": smoothing, "dwell_s": dwell_s}
 
     def _take_waiting(self) -> None:
         if self._is_closed:
             raise ArgumentError("this session is closed")
         for _ in range(len(self._waiting)):
-            self._core.step(self._waiting.popleft())
+            self._step(self._waiting.popleft())
+
+    def _step(self, event: Event) -> None:
+        self._core.step(event)
+        self._replies += isinstance(event, RecognizeReply)
+        if self._recorder is not None:
+            self._recorder.note(event)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _link(services: Services | None, delay_ms: ReplyDelay) -> LiveLink | ReplayLink | NoLink:
+    if services is None:
+        return NoLink()
+    if delay_ms is None:
+        return LiveLink(services)
+    if delay_ms == "recorded":
+        return RecordedDelayLink(services)
+    return ReplayLink(services, round(delay_ms * MILLISECOND))
 
 
 def _vector(values: Sequence[float]) -> Vector:

@@ -21,6 +21,10 @@ class SourceError(SightmarkError):
     """A camera, video or recording cannot be read."""
 
 
+class SettingsError(SightmarkError):
+    """A profile, a calibration or a file of expectations cannot be used."""
+
+
 class ServerUnavailableError(SightmarkError):
     """No server answers, or one cannot be started."""
 

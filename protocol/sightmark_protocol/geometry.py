@@ -96,7 +96,8 @@ def area(polygon: Array) -> float:
 def intersection(first: Array, second: Array) -> Array:
     """The polygon that two convex polygons share; it has no points if they are apart."""
     _, shared = cv2.intersectConvexConvex(first.astype(np.float32), second.astype(np.float32))
-    return np.empty((0, 2)) if shared is None else shared.reshape(-1, 2).astype(np.float64)
+    is_empty = shared is None or len(shared) < 3  # OpenCV 5 can leave its end marker
+    return np.empty((0, 2)) if is_empty else shared.reshape(-1, 2).astype(np.float64)
 
 
 def overlap(first: Array, second: Array) -> float:

@@ -11,6 +11,7 @@ from sightmark_protocol.geometry import Array, Size
 from sightmark_protocol.messages import Point
 
 _HALVINGS = [geometry.scaling(0.5**depth, 0.5**depth) for depth in range(16)]
+_PROBES = np.array([[[0.0, 0.0]], [[2.0, 0.0]], [[0.0, 2.0]]])
 _GREY_FROM_CHANNELS = {3: cv2.COLOR_BGR2GRAY, 4: cv2.COLOR_BGRA2GRAY}
 _BGR_FROM_CHANNELS = {1: cv2.COLOR_GRAY2BGR, 4: cv2.COLOR_BGRA2BGR}
 
@@ -142,7 +143,12 @@ class Pyramid:
         return points if self.bend is None else self.bend(points[None].astype(np.float32))[0]
 
     def unbent(self, points: Array) -> Array:
+        """By Newton's method, since a wide lens bends too much for plain iteration."""
         ideal = points
         for _ in range(0 if self.bend is None else 20):
-            ideal = ideal + points - self.bent(ideal)
+            at, right, below = self.bent((ideal + _PROBES).reshape(-1, 2)).reshape(3, -1, 2)
+            if np.abs(points - at).max() < 0.01:
+                break
+            slopes = np.stack([right - at, below - at], axis=-1) / _PROBES.max() + 1e-3 * np.eye(2)
+            ideal = ideal + np.linalg.solve(slopes, (points - at)[..., None])[..., 0]
         return ideal

@@ -14,9 +14,12 @@ if TYPE_CHECKING:
     from sightmark.session import Session as Session
     from sightmark_edge.calibration import Calibration as Calibration
     from sightmark_edge.calibration import Intrinsics as Intrinsics
+    from sightmark_edge.calibration_files import read_calibration as read_calibration
     from sightmark_edge.display.overlay import draw_overlay as draw_overlay
     from sightmark_edge.link.subscriber import watch as watch
     from sightmark_edge.opening import open_source as open_source
+    from sightmark_edge.traces.cutting import cut_trace as cut_trace
+    from sightmark_edge.traces.recording import Recording as Recording
     from sightmark_protocol.errors import SightmarkError as SightmarkError
     from sightmark_protocol.messages import Position as Position
 
@@ -27,10 +30,13 @@ _MODULES = {
     "Client": "sightmark.client",
     "Intrinsics": "sightmark_edge.calibration",
     "Position": "sightmark_protocol.messages",
+    "Recording": "sightmark_edge.traces.recording",
     "Session": "sightmark.session",
     "SightmarkError": "sightmark_protocol.errors",
+    "cut_trace": "sightmark_edge.traces.cutting",
     "draw_overlay": "sightmark_edge.display.overlay",
     "open_source": "sightmark_edge.opening",
+    "read_calibration": "sightmark_edge.calibration_files",
     "watch": "sightmark_edge.link.subscriber",
 }
 __all__ = list(_MODULES)

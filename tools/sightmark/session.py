@@ -1,12 +1,16 @@
 """The edge's session, able to start its own server."""
 
 import contextlib
+import os
 
 import sightmark_edge.session
 from sightmark.embedded import Target
 from sightmark.targets import Targets, closer, connected
 from sightmark_edge.calibration import Calibration
 from sightmark_edge.link.publisher import Format, Publisher
+from sightmark_edge.session import ReplyDelay
+from sightmark_edge.traces.recording import Recording
+from sightmark_edge.tracking.dwell import USUAL_DWELL_S
 
 
 class Session(sightmark_edge.session.Session):
@@ -15,20 +19,25 @@ class Session(sightmark_edge.session.Session):
     `target`, `key` and `copy` are as for `Client`. `publish` is an endpoint to publish events on.
 
     By default `track` never waits for the server. For a recording, set `reply_delay_ms`: each
-    reply is then used that long, in the frames' own time, after its request.
+    reply is then used that long, in the frames' own time, after its request. For a trace it may
+    be "recorded"; or `target` may be None, which replays the trace's own replies.
+
+    `record` is a trace file to write, or a `Recording`.
     """
 
     def __init__(
         self,
-        target: Targets,
+        target: Targets | None,
         *,
         calibration: Calibration | None = None,
-        reply_delay_ms: float | None = None,
+        reply_delay_ms: ReplyDelay = None,
         smoothing: bool = True,
         key: str | None = None,
         copy: Target | None = None,
         publish: str | None = None,
         publish_format: Format = "msgpack",
+        dwell_s: float = USUAL_DWELL_S,
+        record: Recording | str | os.PathLike[str] | None = None,
     ) -> None:
         with contextlib.ExitStack() as stack:
             publisher = None
@@ -37,15 +46,19 @@ class Session(sightmark_edge.session.Session):
                     contextlib.closing(Publisher(publish, publish_format))
                 )
             super().__init__(
-                stack.enter_context(connected(target, key, copy)),
+                None if target is None else stack.enter_context(connected(target, key, copy)),
                 calibration=calibration,
                 reply_delay_ms=reply_delay_ms,
                 smoothing=smoothing,
+                dwell_s=dwell_s,
                 publisher=publisher,
+                recording=Recording.of(record),
             )
             self.events_endpoint = publisher and publisher.endpoint
             self._release = closer(self, stack.pop_all())
 
     def close(self) -> None:
-        super().close()
-        self._release()
+        try:
+            super().close()
+        finally:
+            self._release()

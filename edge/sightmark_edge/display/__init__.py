@@ -1,1 +1,1 @@
-"""Drawing and saving labelled frames."""
+"""Showing and saving labelled frames."""

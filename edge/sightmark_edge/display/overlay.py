@@ -1,85 +1,89 @@
-"""Outlines, titles and off-screen arrows, drawn on a frame."""
+"""Painting a scene on a picture."""
 
-import math
 from collections.abc import Iterable
+from pathlib import Path
 
 import cv2
 import numpy as np
 
+from sightmark_edge.display.lettering import lettering
+from sightmark_edge.display.scene import Card, Mark, Scene, marks_of, unit_of
 from sightmark_edge.results import TrackedObject
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.geometry import Array
 
 _Colour = tuple[int, int, int]
-_COLOURS: dict[str, _Colour] = {
-    "visual": (90, 230, 60),
-    "inertial": (40, 190, 255),
-    "offscreen": (255, 200, 90),
-}
-_DARK = (25, 25, 25)
-_FONT = cv2.FONT_HERSHEY_SIMPLEX
+_DARK, _WHITE, _ALARM = (0, 0, 0), (255, 255, 255), (110, 110, 255)
 _SUBPIXEL_BITS = 4
-_MAX_TITLE = 40
 
 
 def draw_overlay(frame: Array, objects: Iterable[TrackedObject]) -> Array:
     """A BGR copy of a frame with the objects marked."""
     canvas = pictures.colour_copy(frame)
-    unit = max(canvas.shape[:2]) / 640  # keeps the look at any resolution
-    titles = []
-    for tracked in objects:
-        colour = _COLOURS[tracked.state]
-        if tracked.state == "offscreen" or tracked.corners is None:
-            place = _draw_arrow(canvas, tracked, colour, unit)
-        else:
-            place = _draw_outline(canvas, np.array(tracked.corners), colour, unit)
-        titles.append((tracked.title, place, colour))
-    taken: list[Array] = []
-    for title, place, colour in titles:  # last, so that no outline crosses them
-        _draw_title(canvas, title, place, colour, unit, taken)
+    size = geometry.size_of(canvas)
+    paint(canvas, Scene(size, marks_of(objects, size, np.eye(3))))
     return canvas
 
 
-def _draw_outline(canvas: Array, corners: Array, colour: _Colour, unit: float) -> Array:
-    """Returns where the title goes: above the middle of the part that shows."""
-    points = [np.round(corners.clip(-1e6, 1e6) * 2**_SUBPIXEL_BITS).astype(np.int32)]
-    thickness = max(round(2 * unit), 1)
-    cv2.polylines(canvas, points, True, _DARK, thickness + 2, cv2.LINE_AA, _SUBPIXEL_BITS)
-    cv2.polylines(canvas, points, True, colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
-    shown = geometry.intersection(corners, geometry.picture_outline(geometry.size_of(canvas)))
-    shown = shown if len(shown) else corners
-    return np.array([(shown[:, 0].min() + shown[:, 0].max()) / 2, shown[:, 1].min() - 16 * unit])
+def paint(canvas: Array, scene: Scene, font: Path | None = None) -> None:
+    painter = _Painter(canvas, font)
+    for mark in scene.marks:
+        painter.shape(mark, is_selected=scene.card is not None and scene.card.track == mark.track)
+    for notice in scene.notices:
+        painter.label(notice, [scene.size[0] / 2, 0], _ALARM)
+    for mark in scene.marks:  # after the outlines, so that none crosses them
+        painter.label(mark.title, mark.label, mark.colour)
+    if scene.card is not None:
+        painter.card(scene.card)
 
 
-def _draw_arrow(canvas: Array, tracked: TrackedObject, colour: _Colour, unit: float) -> Array:
-    """Points from the edge of the frame the way to turn. Returns where the title goes."""
-    angle = math.atan2(tracked.bearing[1], tracked.bearing[0])
-    along = np.array([math.cos(angle), math.sin(angle)])
-    across = np.array([-along[1], along[0]])
-    centre = np.array(geometry.size_of(canvas)) / 2
-    tip = centre + along * ((centre - 6 * unit) / np.maximum(abs(along), 1e-9)).min()
-    shape = np.array([[0, 0], [-28, 14], [-21, 0], [-28, -14]]) * unit
-    points = [np.round(tip + shape @ [along, across]).astype(np.int32)]
-    cv2.polylines(canvas, points, True, _DARK, 3, cv2.LINE_AA)
-    cv2.fillPoly(canvas, points, colour, cv2.LINE_AA)
-    return tip - 16 * unit * along + [0, -32 * unit if along[1] > 0.3 else 32 * unit]
+class _Painter:
+    def __init__(self, canvas: Array, font: Path | None) -> None:
+        self._canvas, self._font = canvas, font
+        self._size = np.array(geometry.size_of(canvas))
+        self._unit = unit_of(geometry.size_of(canvas))
+        self._padding = max(round(4 * self._unit), 1)
+        self._taken: list[Array] = []
 
+    def shape(self, mark: Mark, is_selected: bool) -> None:
+        points = [np.round(np.array(mark.shape) * 2**_SUBPIXEL_BITS).astype(np.int32)]
+        thickness = 1 if mark.is_arrow else max(round((4 if is_selected else 2) * self._unit), 1)
+        for colour, width in ((_DARK, thickness + 2), (mark.colour, thickness)):
+            cv2.polylines(self._canvas, points, True, colour, width, cv2.LINE_AA, _SUBPIXEL_BITS)
+        if mark.is_arrow:
+            cv2.fillPoly(self._canvas, points, mark.colour, cv2.LINE_AA, _SUBPIXEL_BITS)
 
-def _draw_title(
-    canvas: Array, title: str, centre: Array, colour: _Colour, unit: float, taken: list[Array]
-) -> None:
-    text = "".join(letter if letter.isprintable() else " " for letter in title)
-    if len(text) > _MAX_TITLE:
-        text = text[: _MAX_TITLE - 3] + "..."
-    scale, thickness, padding = 0.55 * unit, max(round(unit), 1), 5 * unit
-    size = np.array(cv2.getTextSize(text, _FONT, scale, thickness)[0]) + 2 * padding
-    corner = np.maximum(np.minimum(centre - size / 2, geometry.size_of(canvas) - size), 0)
-    for other in sorted(taken, key=lambda box: box[0, 1]):
-        if (corner < other[1]).all() and (corner + size > other[0]).all():
-            corner[1] = other[1, 1] + 1
-    box = np.array([corner, corner + size])
-    taken.append(box)
-    (left, top), (right, bottom) = box.round().astype(int).tolist()
-    cv2.rectangle(canvas, (left, top), (right, bottom), _DARK, cv2.FILLED)
-    origin = round(left + padding), round(bottom - padding - unit)
-    cv2.putText(canvas, text, origin, _FONT, scale, colour, thickness, cv2.LINE_AA)
+    def label(self, text: str, centre: list[float], colour: _Colour) -> None:
+        ink = self._lettering(text, 16, 1)
+        size = np.array(geometry.size_of(ink)) + [2 * self._padding, self._padding]
+        corner = np.maximum(np.minimum(centre - size / 2, self._size - size), 0).round().astype(int)
+        for other in sorted(self._taken, key=lambda box: box[0, 1]):
+            if (corner < other[1]).all() and (corner + size > other[0]).all():
+                corner[1] = other[1, 1] + 1
+        self._taken.append(np.array([corner, corner + size]))
+        (left, top), (right, bottom) = self._taken[-1]
+        self._canvas[top:bottom, left:right] = 0
+        self._print(ink, left + self._padding, top + self._padding // 2, colour)
+
+    def card(self, card: Card) -> None:
+        inks = [self._lettering(card.title, 20, 1)]
+        if card.description:
+            inks.append(self._lettering(card.description, 15, 4))
+        top = max(self._size[1] - sum(len(ink) for ink in inks) - 4 * self._padding, 0)
+        self._canvas[top:] >>= 2
+        top += 2 * self._padding
+        for ink in inks:
+            self._print(ink, 3 * self._padding, top, _WHITE)
+            top += len(ink)
+
+    def _lettering(self, text: str, height: int, most_lines: int) -> Array:
+        width = int(self._size[0]) - 6 * self._padding
+        return lettering(text, max(round(height * self._unit), 9), self._font, width, most_lines)
+
+    def _print(self, ink: Array, left: int, top: int, colour: _Colour) -> None:
+        """The ground is dark, so the brighter of the two will do for blending."""
+        part = self._canvas[top : top + len(ink), left : left + ink.shape[1]]
+        if part.size:
+            ink = ink[: len(part), : part.shape[1]]
+            coloured = cv2.merge([cv2.convertScaleAbs(ink, alpha=level / 255) for level in colour])
+            np.maximum(part, coloured, out=part)

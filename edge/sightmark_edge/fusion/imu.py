@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from sightmark_edge.calibration import Calibration
-from sightmark_edge.events import SECOND, ImuSample, OrientationSample, Quaternion, Vector
+from sightmark_edge.events import SECOND, ImuSample, Learnt, OrientationSample, Quaternion, Vector
 from sightmark_edge.fusion import quaternions
-from sightmark_edge.fusion.gyro import MAX_GAP_NS, GyroLog
+from sightmark_edge.fusion.gyro import GyroLog, rate_between
 from sightmark_edge.fusion.orientation import OrientationFilter
 from sightmark_edge.fusion.self_calibration import WINDOW_NS, SelfCalibration
 from sightmark_edge.fusion.visual_bias import VisualBias
@@ -34,7 +34,7 @@ class Rotation:
 
 
 class Imu:
-    def __init__(self, calibration: Calibration) -> None:
+    def __init__(self, calibration: Calibration, learnt: Learnt | None = None) -> None:
         self._given = calibration
         self.cam_from_imu = (
             np.eye(3)
@@ -56,6 +56,21 @@ class Imu:
         self._disordered_until_ns: int | None = None
         self._previous: tuple[int, Vector, int] | None = None  # frame time, integral and gap number
         self._rotation = Rotation(np.eye(3), 0, None)
+        if learnt is not None:
+            self._seen_bias = learnt.gyro_bias
+            self.status = replace(
+                self.status, is_on_other_epoch=abs(learnt.offset_ns) > _OTHER_EPOCH_NS
+            )
+            self._adopt(
+                learnt.offset_ns, quaternions.to_matrix(learnt.cam_from_imu_wxyz), learnt.focal_gain
+            )
+
+    @property
+    def learnt(self) -> Learnt | None:
+        if not self.status.is_calibrated:
+            return None
+        axes = quaternions.from_matrix(self.cam_from_imu)
+        return Learnt(self.status.offset_ns, axes, self.focal_gain, self._bias())
 
     @property
     def world_from_cam(self) -> Quaternion | None:
@@ -65,6 +80,10 @@ class Imu:
         own = self._last_orientation
         world_from_imu = own.world_from_imu_wxyz if own else self._filter.world_from_imu
         return world_from_imu and quaternions.product(world_from_imu, self._imu_from_cam)
+
+    @property
+    def has_axes(self) -> bool:
+        return self._given.cam_from_imu is not None or self.status.is_calibrated
 
     @property
     def wants_object_motion(self) -> bool:
@@ -96,12 +115,8 @@ class Imu:
             self._rejected += 1
             return
         self._last_orientation = sample
-        if last is not None and 0 < (span_ns := sample.t_ns - last.t_ns) <= MAX_GAP_NS:
-            change = quaternions.product(
-                quaternions.inverse(last.world_from_imu_wxyz), sample.world_from_imu_wxyz
-            )
-            x, y, z = (angle * SECOND / span_ns for angle in quaternions.to_turn(change))
-            self.add(ImuSample(last.t_ns + span_ns // 2, (x, y, z)))
+        if (rate := rate_between(last, sample)) is not None:
+            self.add(rate)
 
     def advance(self, t_ns: int) -> Rotation:
         """Move on to a frame's time."""
@@ -132,16 +147,21 @@ class Imu:
             if self.status.is_calibrated or len(self._log.times) > 1000:
                 self._frames_to_fit = _REFIT_FRAMES
             return
+        gain = found.focal_gain if found.explained > 0.6 else self.focal_gain
+        self._adopt(found.offset_ns, found.cam_from_imu, gain)
+
+    def _adopt(self, offset_ns: int, cam_from_imu: Array, focal_gain: float) -> None:
+        """Whatever was given stays."""
         if self._given.cam_from_imu is None:
-            self.cam_from_imu = found.cam_from_imu
+            self.cam_from_imu = cam_from_imu
             self._imu_from_cam = quaternions.from_matrix(self.cam_from_imu.T)
-        if self._given.intrinsics is None and found.explained > 0.6:
-            self.focal_gain = found.focal_gain
+        if self._given.intrinsics is None:
+            self.focal_gain = focal_gain
         keeps_offset = self._given.imu_offset_ns is not None and not self.status.is_on_other_epoch
         self.status = replace(
             self.status,
             is_calibrated=True,
-            offset_ns=self.status.offset_ns if keeps_offset else found.offset_ns,
+            offset_ns=self.status.offset_ns if keeps_offset else offset_ns,
             cam_from_imu=tuple(map(tuple, self.cam_from_imu.round(4).tolist())),
             gyro_bias=self._bias(),
             focal_gain=self.focal_gain,

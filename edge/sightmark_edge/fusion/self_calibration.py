@@ -71,9 +71,7 @@ class SelfCalibration:
         if usable.sum() < _MIN_PAIRS - 1:
             return None
         felt_change, seen_change = felt_change[:, usable], seen_change[usable]
-        # A few violent frames, which are blurred as well, must not outweigh all the rest.
-        sizes = np.linalg.norm(seen_change, axis=1, keepdims=True)
-        weights = 1 / np.maximum(sizes, 3 * np.median(sizes) + 1e-9)
+        weights = evening_weights(seen_change)
         felt_change, seen_change = felt_change * weights, seen_change * weights
 
         covariance = seen_change.T @ felt_change
@@ -106,10 +104,20 @@ class SelfCalibration:
         )  # fmt: skip
 
 
+def evening_weights(changes: Array) -> Array:
+    """A few violent frames, which are blurred as well, must not outweigh all the rest."""
+    sizes = np.linalg.norm(changes, axis=1, keepdims=True)
+    return 1 / np.maximum(sizes, 3 * np.median(sizes) + 1e-9)
+
+
+def best_rotation(covariance: Array) -> Array:
+    left, _, right = np.linalg.svd(covariance)
+    return left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
+
+
 def _rotation(covariance: Array, noise: float) -> Array:
     """The best rotation or, as boards are nearly always mounted square, the best square one if
     the noise can account for the difference."""
-    left, _, right = np.linalg.svd(covariance)
-    free = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
+    free = best_rotation(covariance)
     scores = (_SQUARE_MOUNTS * covariance).sum(axis=(1, 2)) / (free * covariance).sum()
     return _SQUARE_MOUNTS[scores.argmax()] if 1 - scores.max() < 0.002 + 0.1 * noise else free

@@ -5,16 +5,15 @@ import shutil
 import socket
 import threading
 import time
-from pathlib import Path
 
 from sightmark_edge.link.services import Services
+from sightmark_edge.sensors.system import temperature_c
 from sightmark_protocol import __version__
 from sightmark_protocol.errors import ArgumentError
 from sightmark_protocol.messages import DeviceReport
 
 _EVERY_S = 1.0
 _STALLED_S = 3.0
-_THERMOMETER = Path("/sys/class/thermal/thermal_zone0/temp")  # the processor's, in millidegrees
 
 
 class Health:
@@ -43,9 +42,7 @@ class Health:
     def _report(self, rate: float) -> DeviceReport:
         is_stalled = time.monotonic() - self._frame_s > _STALLED_S
         camera = "none" if not self._frames else "stalled" if is_stalled else "ok"
-        temperature = free = None
-        with contextlib.suppress(OSError, ValueError):
-            temperature = int(_THERMOMETER.read_text()) / 1000
+        temperature, free = temperature_c(), None
         with contextlib.suppress(OSError):
             free = shutil.disk_usage(".").free
         name = socket.gethostname()

@@ -1,20 +1,19 @@
-"""How replies reach the core: whenever they come, or at a fixed delay of trace time."""
+"""How replies reach the core: whenever they come, at a fixed delay of trace time, or as a
+trace has them."""
 
 import dataclasses
 import time
-from collections import deque
 from concurrent.futures import Future
 
-from sightmark_edge.events import CatalogueChanged, RequestFailed
+from sightmark_edge.events import MILLISECOND, CatalogueChanged, Outcome, RequestFailed
 from sightmark_edge.link.services import Merged, Services
 from sightmark_protocol.errors import ProtocolError, ServerUnavailableError, SightmarkError
 from sightmark_protocol.messages import ErrorCode, RecognizeReply, RecognizeRequest
 
+USUAL_REPLY_DELAY_MS = 100.0
 _LIVE_TIMEOUT_S = 3.0
 _REPLAY_TIMEOUT_S = 60.0
 _BUSY_IS_A_PROBLEM_S = 5.0
-
-Outcome = RecognizeReply | RequestFailed | CatalogueChanged
 
 
 class LiveLink:
@@ -63,20 +62,65 @@ class ReplayLink:
             status.result()
         self._services = services
         self._delay_ns = delay_ns
-        self._sent: deque[tuple[int, Future[Merged]]] = deque()  # with the trace time
+        self._sent: dict[int, tuple[int, Future[Merged]]] = {}  # by id, with the trace time
         self.waited_s = 0.0  # during the latest `outcomes`
 
     def send(self, request: RecognizeRequest, t_ns: int) -> None:
-        self._sent.append((t_ns, self._services.recognize(request, _REPLAY_TIMEOUT_S)))
+        self._sent[request.request_id] = t_ns, self._services.recognize(request, _REPLAY_TIMEOUT_S)
 
     def outcomes(self, t_ns: int) -> list[Outcome]:
         started = time.perf_counter()
         outcomes: list[Outcome] = []
-        # A clock that steps back makes the reply due as well.
-        while self._sent and not 0 < t_ns - self._sent[0][0] < self._delay_ns:
-            merged = self._sent.popleft()[1].result()
+        for request_id in self._due(t_ns):
+            merged = self._sent.pop(request_id)[1].result()
             if merged.reply.partial and merged.problems:
                 raise ServerUnavailableError("; ".join(merged.problems))
             outcomes.append(merged.reply)
         self.waited_s = time.perf_counter() - started
         return outcomes
+
+    def _due(self, t_ns: int) -> list[int]:
+        # A clock that steps back makes the reply due as well.
+        return [n for n, (at_ns, _) in self._sent.items() if not 0 < t_ns - at_ns < self._delay_ns]
+
+
+class RecordedDelayLink(ReplayLink):
+    """A reply comes when the trace's did. For a frame that its run did not send, that is after
+    the latest delay that it had."""
+
+    def __init__(self, services: Services) -> None:
+        super().__init__(services, round(USUAL_REPLY_DELAY_MS * MILLISECOND))
+        self._open: dict[int, int] = {}  # the trace's own requests, with their times
+        self._ended: list[RecognizeReply | RequestFailed] = []
+
+    def note_sent(self, request_id: int, t_ns: int) -> None:
+        self._open[request_id] = t_ns
+
+    def note_ended(self, outcome: RecognizeReply | RequestFailed) -> None:
+        self._ended.append(outcome)
+
+    def note_gap(self) -> None:
+        self._open.clear()
+
+    def _due(self, t_ns: int) -> list[int]:
+        due = [number for number in super()._due(t_ns) if number not in self._open]
+        for outcome in self._ended:
+            if (sent_ns := self._open.pop(outcome.request_id, None)) is not None:
+                due += [outcome.request_id] if outcome.request_id in self._sent else []
+                if isinstance(outcome, RecognizeReply):
+                    self._delay_ns = t_ns - sent_ns
+        self._ended.clear()
+        return due
+
+
+class NoLink:
+    """For a trace that brings its own replies."""
+
+    problem: str | None = None
+    waited_s = 0.0
+
+    def send(self, request: RecognizeRequest, t_ns: int) -> None:
+        pass
+
+    def outcomes(self, t_ns: int) -> list[Outcome]:
+        return []

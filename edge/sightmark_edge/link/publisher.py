@@ -16,7 +16,7 @@ from sightmark_protocol.errors import ArgumentError
 from sightmark_protocol.listener import Access, Listener
 
 Format = Literal["msgpack", "json"]
-TOPICS = ("found", "moved", "lost", "status")
+TOPICS = ("found", "moved", "lost", "selected", "status")
 
 _STATUS_EVERY_S = 1.0
 _WAITING_FRAMES = 256
@@ -40,6 +40,7 @@ class Publisher:
         self._results: deque[FrameResult] = deque(maxlen=_WAITING_FRAMES)
         self._latest: FrameResult | None = None
         self._told: dict[int, TrackedObject] = {}  # by track, as subscribers last heard of it
+        self._selected: int | None = None
         self._sequence = 0
         self._status_s = self._frame_s = 0.0
         self._loop = Loop("sightmark events", self._turn, self._finish)
@@ -62,12 +63,16 @@ class Publisher:
         self._listener.tend()
 
     def _drain(self) -> bool:
-        """Returns whether the health of the server or the IMU has changed."""
-        health = self._health()
+        """Returns whether the selection, or the health of the server or the IMU, has changed."""
+        before = self._health(), self._selected
         for _ in range(len(self._results)):
             self._latest, self._frame_s = self._results.popleft(), time.monotonic()
             self._tell(self._latest.objects)
-        return health != self._health()
+            if self._latest.selected != self._selected:
+                self._selected = self._latest.selected
+                if self._selected in self._told:
+                    self._send("selected", self._told[self._selected].as_json())
+        return before != (self._health(), self._selected)
 
     def _health(self) -> tuple[str | None, str]:
         return (
@@ -92,7 +97,7 @@ class Publisher:
         age_ms = self._latest and round(1000 * (time.monotonic() - self._frame_s))
         objects = [tracked.as_json() for tracked in self._told.values()]
         about = {"state": state, "server_problem": problem, "imu": imu, "frame_age_ms": age_ms}
-        self._send("status", {**about, "objects": objects})
+        self._send("status", {**about, "selected": self._selected, "objects": objects})
 
     def _send(self, topic: str, fields: dict[str, Any]) -> None:
         self._sequence += 1
@@ -104,6 +109,7 @@ class Publisher:
     def _finish(self) -> None:
         self._drain()
         self._tell(())
+        self._selected = None
         self._send_status("stopped")
         self._listener.close(linger_ms=300)
 

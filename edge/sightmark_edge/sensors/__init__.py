@@ -1,1 +1,1 @@
-"""Live cameras."""
+"""Cameras and sensors: their drivers, and keeping them running on one clock."""

@@ -1,65 +1,61 @@
-"""Frames from an imagezmq sender, as a source."""
+"""Frames from an imagezmq sender."""
 
 import contextlib
-import queue
+import functools
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import zmq
 
 from sightmark_edge.events import Frame
 from sightmark_edge.link.connection import Connection
-from sightmark_edge.link.loop import Loop
-from sightmark_edge.source import Events, Source
-from sightmark_protocol import imagezmq, limits, picture_files, pictures
-from sightmark_protocol.errors import PictureError, SourceError
+from sightmark_edge.sensors import images
+from sightmark_edge.sensors.driver import POLL_S, Camera, Readings
+from sightmark_edge.settings_files import require
+from sightmark_protocol import imagezmq, limits, pictures
+from sightmark_protocol.endpoints import readable
+from sightmark_protocol.errors import PictureError
 from sightmark_protocol.listener import Access, Listener
 
-_USUAL_RATE = 30.0
+SCHEMES = ("imagezmq://", "imagezmq-sub://")
 _OTHER_SENDER_AFTER_S = 2.0
-_MAX_BAD_FRAMES = 30  # in a row
-
-_Arrival = tuple[int, list[bytes]]
 
 
-def open_imagezmq(url: str, allowed: Sequence[str]) -> Source:
-    """It waits for a sender for as long as it takes, also when one goes away."""
-    return Source(_frames(url, allowed), _USUAL_RATE, is_live=True)
+@dataclass(frozen=True)
+class Imagezmq(Camera):
+    advice = "waiting for a sender"
+    reopens = False  # a sender whose frame gets lost waits for ever
+    url: str
+    allow: tuple[str, ...] = ()  # who may send, off loopback
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.url.startswith(SCHEMES), f"url must start with {' or '.join(SCHEMES)}")
 
-def _frames(url: str, allowed: Sequence[str]) -> Events:
-    scheme, _, address = url.partition("://")
-    endpoint = f"tcp://{address}"
-    receiver = _Hub(endpoint, allowed) if scheme == "imagezmq" else _Subscriber(endpoint)
-    newest: queue.SimpleQueue[_Arrival] = queue.SimpleQueue()
-
-    def turn(loop: Loop) -> None:
-        loop.wait(receiver.sockets, 0.2)
-        if (parts := receiver.take()) is not None:
-            with contextlib.suppress(queue.Empty):  # a slow reader skips ahead
-                newest.get_nowait()
-            newest.put((time.monotonic_ns(), parts))
-
-    with contextlib.closing(Loop("sightmark imagezmq", turn, receiver.close)):
-        failures = 0
-        while True:
-            try:
-                frame, failures = _decoded(*newest.get()), 0
-            except PictureError as error:
-                if (failures := failures + 1) >= _MAX_BAD_FRAMES:
-                    raise SourceError(f"{url}: {error}") from None
-            else:
-                yield frame
+    def read(self) -> Readings:
+        scheme, _, address = self.url.partition("://")
+        endpoint = f"tcp://{address}"
+        receiver = _Hub(endpoint, self.allow) if scheme == "imagezmq" else _Subscriber(endpoint)
+        with contextlib.closing(receiver):
+            yield None
+            while True:
+                readable(receiver.sockets, POLL_S)
+                parts = receiver.take()
+                yield (
+                    None
+                    if parts is None
+                    else functools.partial(_decoded, time.monotonic_ns(), parts)
+                )
 
 
 def _decoded(t_ns: int, parts: list[bytes]) -> Frame:
     if len(parts) != 2:
-        raise PictureError("not a frame from imagezmq")
+        raise PictureError("what is not a frame from imagezmq")
     picture = imagezmq.picture_of(*parts)
     if not isinstance(picture, bytes):
         return Frame(t_ns, pictures.colour_copy(picture))
-    most = limits.MAX_REQUEST_PIXELS
-    return Frame(t_ns, picture_files.decode(picture, most, ("JPEG",), most, colour=True).pixels)
+    return images.frame_of(t_ns, picture)
 
 
 class _Hub:

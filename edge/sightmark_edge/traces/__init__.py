@@ -1,1 +1,1 @@
-"""Recorded sources: videos and EuRoC folders."""
+"""Recording runs, replaying them, and reading what other programs recorded."""

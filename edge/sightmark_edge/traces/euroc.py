@@ -1,23 +1,24 @@
 """Reading and writing folders in the layout of the EuRoC MAV data set."""
 
-import csv
+import dataclasses
 import statistics
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import cv2
 import numpy as np
 
+from sightmark_edge import calibration_files
 from sightmark_edge.calibration import Calibration, Intrinsics
 from sightmark_edge.events import SECOND, Frame, ImuSample
 from sightmark_edge.opencv_paths import opencv_name
 from sightmark_edge.source import Source, in_time_order
+from sightmark_edge.traces.tables import Table, number
 from sightmark_protocol import geometry, pictures
-from sightmark_protocol.errors import SourceError
+from sightmark_protocol.errors import SettingsError, SourceError
 
 _Row = TypeVar("_Row")
-_RADIAL_TANGENTIAL = ("radial-tangential", "radtan", "plumb_bob")
 _IMU_HEADER = [
     "#timestamp [ns]",
     *(f"w_RS_S_{axis} [rad s^-1]" for axis in "xyz"),
@@ -25,11 +26,15 @@ _IMU_HEADER = [
 ]
 
 
+def is_euroc(path: Path) -> bool:
+    return any((path / name).is_dir() for name in ("mav0", "cam0", "imu0"))
+
+
 def open_euroc(folder: Path) -> Source:
     """`folder` is `mav0` or the folder above it."""
     root = folder / "mav0" if (folder / "mav0").is_dir() else folder
     if not (root / "cam0" / "data.csv").is_file():
-        raise SourceError(f"{folder}: not a EuRoC folder; it has no mav0/cam0/data.csv")
+        raise SourceError(f"{folder}: it has no camera: no mav0/cam0/data.csv")
     frames = sorted(_read_table(root / "cam0" / "data.csv", _frame_row, "a file name"))
     if not frames:
         raise SourceError(f"{root / 'cam0' / 'data.csv'}: lists no frames")
@@ -45,7 +50,8 @@ def open_euroc(folder: Path) -> Source:
     )
     lead_ns = samples[0].t_ns - frames[0][0] if is_apart else 0
     events = in_time_order(iter(samples), _load_frames(root / "cam0" / "data", frames), lead_ns)
-    return Source(events, rate, len(frames), calibration=_read_calibration(root))
+    lacks = () if samples else ("gyroscope", "accelerometer")
+    return Source(events, rate, len(frames), calibration=_read_calibration(root), lacks=lacks)
 
 
 def write_euroc(folder: Path, source: Source) -> None:
@@ -64,7 +70,7 @@ def write_euroc(folder: Path, source: Source) -> None:
                 png = cv2.imencode(".png", pictures.grey_copy(event.pixels))[1]
                 (camera / "data" / f"{event.t_ns}.png").write_bytes(png.tobytes())
                 print(event.t_ns, f"{event.t_ns}.png", sep=",", file=frames)
-            else:
+            elif isinstance(event, ImuSample):
                 print(event.t_ns, *event.gyro, *(event.acceleration or ()), sep=",", file=samples)
     lens = source.calibration.intrinsics or Intrinsics.usual(size)
     body_from_cam = np.eye(4)
@@ -77,7 +83,7 @@ def write_euroc(folder: Path, source: Source) -> None:
         "resolution": list(size),
         "camera_model": "pinhole",
         "intrinsics": [lens.fx, lens.fy, lens.cx, lens.cy],
-        "distortion_model": "radial-tangential",
+        "distortion_model": "equidistant" if lens.is_fisheye else "radial-tangential",
         "distortion_coefficients": list(lens.distortion or [0.0] * 4),
     }
     about_imu = {
@@ -93,28 +99,22 @@ def _frame_row(t_ns: int, cells: list[str]) -> tuple[int, str]:
 
 
 def _imu_row(t_ns: int, cells: list[str]) -> ImuSample:
-    gx, gy, gz, ax, ay, az = (float(cell.replace(",", ".")) for cell in cells)
+    gx, gy, gz, ax, ay, az = map(number, cells)
     return ImuSample(t_ns, (gx, gy, gz), (ax, ay, az))
 
 
 def _read_table(path: Path, parse: Callable[[int, list[str]], _Row], columns: str) -> list[_Row]:
-    """The rows that start with a time. Titles, headers, comments and empty rows do not."""
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    rows = []
-    for number, line in enumerate(lines, 1):
-        if not line.lstrip(' \t"')[:1].isdigit():
-            continue
-        separator = next((mark for mark in ";\t|," if mark in line), " ")
-        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
-        cells = [cell for cell in cells if cell]
+    table, rows = Table(path), []
+    for line, cells in table.rows():
         try:
-            rows.append(parse(int(cells[0]), cells[1:]))
+            time, *rest = filter(None, cells)
+            rows.append(parse(int(time), rest))
         except (ValueError, IndexError):
             raise SourceError(
-                f"{path}, line {number}: expected whole nanoseconds, then {columns}"
+                f"{path}, line {line}: expected whole nanoseconds, then {columns}"
             ) from None
-    if not rows and len(lines) > 1:
-        raise SourceError(f"{path}: no row starts with a time in nanoseconds (is it UTF-8?)")
+    if not rows and len(table.preamble) > 1:
+        raise SourceError(f"{path}: no row starts with a time in nanoseconds")
     return rows
 
 
@@ -127,27 +127,18 @@ def _load_frames(folder: Path, frames: list[tuple[int, str]]) -> Iterator[Frame]
 
 
 def _read_calibration(root: Path) -> Calibration:
-    import yaml
-
-    def read(path: Path) -> dict[str, Any]:
-        if not path.is_file():
-            return {}
-        # OpenCV starts its files with a directive that is not valid YAML.
-        return dict(yaml.safe_load(path.read_text("utf-8-sig").removeprefix("%YAML:1.0")))
-
-    def body_from(sensor: dict[str, Any]) -> geometry.Array:
-        values = sensor["T_BS"]["data"] if "T_BS" in sensor else np.eye(4)
-        return np.array(values, float).reshape(4, 4)[:3, :3]
-
+    camera, imu = (root / name / "sensor.yaml" for name in ("cam0", "imu0"))
     try:
-        camera, imu = read(root / "cam0" / "sensor.yaml"), read(root / "imu0" / "sensor.yaml")
-        lens = None
-        if "intrinsics" in camera:
-            fx, fy, cx, cy = map(float, camera["intrinsics"])
-            distortion = tuple(map(float, camera.get("distortion_coefficients", ())))
-            is_usable = any(distortion) and camera.get("distortion_model") in _RADIAL_TANGENTIAL
-            lens = Intrinsics(fx, fy, cx, cy, distortion if is_usable else ())
-        return Calibration(lens, body_from(camera).T @ body_from(imu) if "T_BS" in camera else None)
-    except (yaml.YAMLError, ValueError, TypeError, KeyError) as error:
-        cause = " ".join(str(error).split())
-        raise SourceError(f"{root}: a sensor.yaml cannot be used: {cause}") from None
+        if (
+            not camera.is_file()
+            or not {"intrinsics", "T_BS"} & calibration_files.read_fields(camera).keys()
+        ):
+            return Calibration()
+        found = calibration_files.read_calibration(camera)
+        body = calibration_files.read_fields(imu).get("T_BS") if imu.is_file() else None
+        if body is None or found.cam_from_imu is None:
+            return found
+        axes = found.cam_from_imu @ calibration_files.rotation_in(body)
+        return dataclasses.replace(found, cam_from_imu=axes)
+    except (SettingsError, ValueError, TypeError, KeyError) as error:
+        raise SourceError(f"{root}: a sensor.yaml cannot be used: {error}") from None

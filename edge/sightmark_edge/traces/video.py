@@ -16,12 +16,13 @@ def open_video(path: Path) -> Source:
     capture = cv2.VideoCapture(opencv_name(path), cv2.CAP_FFMPEG)
     if not capture.grab() or capture.get(cv2.CAP_PROP_FOURCC) == _TEXT_AS_VIDEO:
         raise SourceError(f"{path}: not a video that OpenCV can read")
-    rate = frame_rate(capture)
+    rate = _frame_rate(capture)
     count = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
-    return Source(_frames(capture, rate), rate, count if count > 0 else None)
+    lacks = "gyroscope", "accelerometer"
+    return Source(_frames(capture, rate), rate, count if count > 0 else None, lacks=lacks)
 
 
-def frame_rate(capture: cv2.VideoCapture) -> float:
+def _frame_rate(capture: cv2.VideoCapture) -> float:
     rate = capture.get(cv2.CAP_PROP_FPS)
     return rate if 0 < rate <= 1000 else 30.0
 

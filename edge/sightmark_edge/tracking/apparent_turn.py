@@ -1,12 +1,18 @@
 """The camera's rotation between two frames, as the picture's motion suggests it."""
 
+from collections.abc import Iterable, Iterator
+
 import cv2
 import numpy as np
 
-from sightmark_edge.events import Vector
-from sightmark_edge.tracking.lens import Lens
+from sightmark_edge.calibration import Calibration, Intrinsics
+from sightmark_edge.events import Frame, Vector
+from sightmark_edge.fusion.epipolar import Flow
+from sightmark_edge.fusion.imu import Rotation
+from sightmark_edge.fusion.lining_up import Turn
+from sightmark_edge.tracking.lens import Exposure, Lens
 from sightmark_edge.tracking.moment import Moment
-from sightmark_protocol import geometry
+from sightmark_protocol import geometry, pictures
 from sightmark_protocol.geometry import Array
 
 _ON_OBJECT = 0.2 + 0.6 * geometry.UNIT_SQUARE
@@ -24,6 +30,15 @@ def of_object(before: Array, after: Array, lens: Lens) -> Vector:
 
 def of_scene(previous: Moment, now: Moment) -> Vector | None:
     """From corners all over the frame."""
+    points = _followed(previous, now)
+    return points and _turn(*points)
+
+
+def of_flows(flows: Iterable[Flow]) -> list[Turn]:
+    return [(start_ns, end_ns, _turn(start, end)) for start_ns, end_ns, start, end in flows]
+
+
+def _followed(previous: Moment, now: Moment) -> tuple[Array, Array] | None:
     step = max(now.picture.size) / _SCENE_WIDTH
     (old, level_from_frame), (new, _) = (
         previous.picture.level_for(step),
@@ -47,7 +62,23 @@ def of_scene(previous: Moment, now: Moment) -> Vector | None:
         )
         for points in (corners, moved)
     )
-    return _turn(start, end)
+    return start, end
+
+
+def flows_in(frames: Iterable[Frame], calibration: Calibration) -> Iterator[Flow]:
+    """Of the scene, from each frame to the next, with nothing being tracked."""
+    previous = None
+    for frame in frames:
+        size, given = geometry.size_of(frame.pixels), calibration.intrinsics
+        if previous is None or previous.lens.size != size:
+            intrinsics = given.for_size(calibration.size or size, size) if given else None
+            lens, previous = Lens(intrinsics or Intrinsics.usual(size), size), None
+        bend = None if lens.is_ideal else Exposure(lens, None)
+        picture = pictures.Pyramid(pictures.grey_copy(frame.pixels), bend)
+        now = Moment(0, frame.t_ns, 0, picture, lens, Rotation(np.eye(3), 0, None))
+        if previous is not None and (points := _followed(previous, now)) is not None:
+            yield previous.t_ns, now.t_ns, *points
+        previous = now
 
 
 def _turn(start: Array, end: Array) -> Vector:

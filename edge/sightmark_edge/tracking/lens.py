@@ -18,15 +18,33 @@ class Lens:
         self.intrinsics, self.size = intrinsics, size
         self.pixel_from_cam = intrinsics.matrix()
         self.cam_from_pixel = geometry.invert(self.pixel_from_cam)
-        self.is_ideal = not any(intrinsics.distortion)
+        self.is_ideal = not (intrinsics.is_fisheye or any(intrinsics.distortion))
         self._origin = (-_GRID_MARGIN * np.array(size)).astype(np.float32)
 
     def distort(self, places: Array) -> Array:
         """`places` is float32, rows x columns x 2."""
+        if self.intrinsics.is_fisheye:
+            return self._through_fisheye(places)
         cells = (places - self._origin) / np.float32(_GRID_STEP)
         return places + cv2.remap(
             self._shifts, cells, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
         )
+
+    def _through_fisheye(self, places: Array) -> Array:
+        """By formula, as a wide lens sees further than any grid of the ideal picture reaches."""
+        lens = self.intrinsics
+        x, y = (places[..., 0] - lens.cx) / lens.fx, (places[..., 1] - lens.cy) / lens.fy
+        radius = cv2.magnitude(x, y) + np.float32(1e-9)
+        angle = np.minimum(np.arctan(radius), self._widest_angle)
+        gain = _fisheye_radius(angle, lens.distortion) / radius
+        return cv2.merge([x * gain * lens.fx + lens.cx, y * gain * lens.fy + lens.cy])
+
+    @functools.cached_property
+    def _widest_angle(self) -> float:
+        """Past the angles that were calibrated, the polynomial may turn back into the frame."""
+        angles = np.linspace(0, np.pi / 2, 200)
+        is_rising = np.diff(_fisheye_radius(angles, self.intrinsics.distortion)) > 0
+        return float(angles[-1 if is_rising.all() else is_rising.argmin()])
 
     @functools.cached_property
     def _shifts(self) -> Array:
@@ -48,6 +66,11 @@ class Lens:
         ]
         shifts = real[:, 0] - geometry.project(self.pixel_from_cam, rays)
         return shifts.reshape(rows, columns, 2).astype(np.float32)
+
+
+def _fisheye_radius(angle: Array, distortion: tuple[float, ...]) -> Array:
+    (k1, k2, k3, k4), square = distortion, angle * angle
+    return angle * (1 + square * (k1 + square * (k2 + square * (k3 + square * k4))))
 
 
 class Exposure:

@@ -18,6 +18,11 @@ class Moment:
     picture: Pyramid
     lens: Lens
     rotation: Rotation
+    shed: int = 0
+
+    def is_turn_of(self, every: tuple[int, int, int]) -> bool:
+        """For work done every so many frames, by how much is being shed."""
+        return self.number % every[self.shed] == 0
 
     def turned_from(self, earlier: "Moment") -> Array | None:
         """Where the gyro says that the earlier frame's pixels are now."""

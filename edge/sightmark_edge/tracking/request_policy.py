@@ -15,6 +15,7 @@ _LOOK_EVERY_NS = 95 * MILLISECOND
 _HOLDING_EVERY_NS = 190 * MILLISECOND
 _SLIPPING_EVERY_NS = 300 * MILLISECOND
 _UNCHANGED_EVERY_NS = 3 * SECOND  # the catalogue may have changed even if the view has not
+_LEAST_WAIT_NS = (0, 400 * MILLISECOND, SECOND)  # by how much work is shed
 _MAX_WAIT_FOR_SHARP_NS = 300 * MILLISECOND
 _MIN_SHARPNESS = 0.5  # of the recent best
 _THUMBNAIL_SIDE = 80
@@ -42,6 +43,8 @@ class RequestPolicy:
         """Whether to send this frame. If so, it counts as sent."""
         waited_ns = now.elapsed_ns - self._sent_ns
         if now.elapsed_ns - self._looked_ns < (_HOLDING_EVERY_NS if places else _LOOK_EVERY_NS):
+            return False
+        if waited_ns < _LEAST_WAIT_NS[now.shed]:
             return False
         self._looked_ns = now.elapsed_ns
         thumbnail, thumbnail_from_frame = now.picture.level_for(

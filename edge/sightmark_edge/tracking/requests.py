@@ -35,15 +35,24 @@ class Requests:
         self._size = RequestSize()
         self._in_flight: dict[int, Asked] = {}
 
+    @property
+    def kept_frames(self) -> int:
+        return sum(len(asked.moments) for asked in self._in_flight.values())
+
     def consider(
-        self, now: Moment, tracks: Tracks, places: dict[int, Array], position: Position | None
+        self,
+        now: Moment,
+        tracks: Tracks,
+        places: dict[int, Array],
+        position: Position | None,
+        is_sent: bool | None,
     ) -> RecognizeRequest | None:
         """Call for every frame. Returns a request if this one should be sent."""
         for asked in self._in_flight.values():
             asked.keep(now)
-        if len(self._in_flight) >= MAX_IN_FLIGHT or not self._policy.wants(
-            now, places, tracks.need_server
-        ):
+        has_room = len(self._in_flight) < MAX_IN_FLIGHT
+        is_wanted = has_room and self._policy.wants(now, places, tracks.need_server)
+        if not (is_wanted if is_sent is None else is_sent):
             return None
         step = self._size.step(now.elapsed_ns)
         self._in_flight[now.number] = Asked([now], places, step)

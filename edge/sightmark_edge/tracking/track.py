@@ -20,6 +20,7 @@ _SOLID_ON_OWN_NS = 2 * SECOND  # a solid changes its looks as one walks round it
 _MEMORY_NS = 20 * SECOND
 _EAGER_NS = 3 * SECOND  # after which a lost object is looked for only every so many frames
 _LAZY_EVERY = 8
+_RELOCATE_EVERY = (1, 4, 16)  # frames, by how much work is shed
 _SEARCH_EVERY = 4  # frames, for a sliver or for the place where a lost object should be
 _GYRO_GRACE_NS = 100 * MILLISECOND
 _IN_VIEW, _CHECKABLE = 0.02, 0.3  # shares of the object inside the frame
@@ -130,6 +131,10 @@ class Track:
             self.motion.forget_drift()
         return predicted
 
+    def sit_out(self, moved: Array) -> None:
+        """Move as the picture did, without a look at the frame."""
+        self.frame_from_object = moved @ self.frame_from_object
+
     def relocate(self, now: Moment, taken: list[Array]) -> None:
         """Look all over the frame, unless the gyro is carrying the object well."""
         missing_ns = now.elapsed_ns - self._confirmed_ns
@@ -137,6 +142,7 @@ class Track:
             is_due = missing_ns < _EAGER_NS or now.number % _LAZY_EVERY == 0
         else:
             is_due = self.mode is Mode.INERTIAL and self._unconfirmed_in_view_ns > _GYRO_GRACE_NS
+        is_due = is_due and now.is_turn_of(_RELOCATE_EVERY)
         if is_due and (found := self._anchors.relocate(now, taken)) is not None:
             self._confirm(found, now)
 
@@ -245,4 +251,4 @@ def _share_in_view(frame_from_object: Array, now: Moment) -> float:
     if not geometry.is_in_front(frame_from_object):
         return 0.0
     frame = geometry.picture_outline(now.picture.size)
-    return geometry.overlap(geometry.outline(frame_from_object), frame)
+    return geometry.overlap(now.picture.bent(geometry.outline(frame_from_object)), frame)

@@ -1,10 +1,12 @@
 """All tracked objects, and how the server's replies join them."""
 
+import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from sightmark_edge.events import Memory
 from sightmark_edge.results import TrackedObject
 from sightmark_edge.tracking.moment import Moment
 from sightmark_edge.tracking.presentation import Presenter
@@ -16,6 +18,7 @@ from sightmark_protocol.messages import RecognizedObject
 
 _MAX_TEMPLATES = 64
 _MAX_TRACKS = 64
+_ALIGNED_A_FRAME = (_MAX_TRACKS, 6, 3)  # by how much work is shed; objects take turns
 _MAX_HOPS = 8  # frames visited to carry a reply forward
 _FRAMES_A_HOP = 3
 _SAME_PLACE = 0.5  # overlap from which two outlines are one physical copy
@@ -25,7 +28,7 @@ class Tracks:
     def __init__(self, smoothing: bool) -> None:
         self._smoothing = smoothing
         self._tracks: dict[Presenter, Track] = {}
-        self._templates: dict[str, Anchor] = {}  # the least recently used first
+        self._templates: dict[str, tuple[bytes, Anchor]] = {}  # the least recently used first
         self._last_number = 0
 
     @property
@@ -51,16 +54,21 @@ class Tracks:
     def follow(self, previous: Moment, now: Moment) -> None:
         turned, nudge = now.turned_from(previous), None
         missing = []
+        resting, moved = self._resting(now), None
         for presenter, track in self._tracks.items():
+            if moved is not None and presenter in resting:
+                track.sit_out(moved)
+                continue
+            before = track.frame_from_object
             predicted = track.follow(previous, now, turned, nudge)
             if not track.is_seen:
                 missing.append(presenter)
             elif nudge is None and len(self._tracks) > 1:
                 # Most of a prediction's error is the camera's, so the other objects share it.
-                (x, y), (then_x, then_y) = map(
-                    geometry.centre, (track.frame_from_object, predicted)
-                )
-                nudge = geometry.translation(x - then_x, y - then_y)
+                nudge = _shift(predicted, track.frame_from_object)
+                if resting:
+                    turn = turned if turned is not None and track.motion.trusts_gyro else np.eye(3)
+                    moved = _shift(turn @ before, track.frame_from_object) @ turn
         for presenter in missing:
             track = self._tracks[presenter]
             if track.is_forgotten(now):
@@ -94,6 +102,26 @@ class Tracks:
     def forget(self, ids: Sequence[str]) -> None:
         self._tracks = {p: track for p, track in self._tracks.items() if track.about.id not in ids}
 
+    def memory(self, now: Moment) -> Memory:
+        objects = {}
+        for presenter, track in self._tracks.items():
+            if track.is_seen:
+                corners = now.picture.bent(geometry.outline(track.frame_from_object))
+                objects[presenter.number] = dataclasses.replace(
+                    track.about, corners=geometry.as_corners(corners), template=None
+                )
+        templates = {key: jpeg for key, (jpeg, _) in self._templates.items()}
+        return Memory(now.number, None, None, now.shed, objects, templates, self._last_number)
+
+    def recall(self, memory: Memory, now: Moment) -> None:
+        for key, jpeg in memory.templates.items():
+            self.template(key, jpeg)
+        for number, about in memory.objects.items():
+            template = self.template(about.template_key, None)
+            track = Track(about, now, _place_of(about, now), template)
+            self._tracks[Presenter(number, self._smoothing)] = track
+        self._last_number = memory.last_track
+
     def gyro_changed(self) -> None:
         for track in self._tracks.values():
             track.motion.forget_gyro_record()
@@ -108,10 +136,10 @@ class Tracks:
         unclaimed = set(self._tracks)
         newcomers = []
         for about in objects:
-            place = geometry.from_outline(moments[0].picture.unbent(np.array(about.corners)))
+            place = _place_of(about, moments[0])
             if not geometry.is_in_front(place):
                 continue
-            template = self._template(about)
+            template = self.template(about.template_key, about.template)
             for presenter, track in self._tracks.items():
                 tracked = places_then.get(presenter.number)
                 if (
@@ -130,6 +158,14 @@ class Tracks:
                 self._tracks[presenter].doubt()
         for fresh in newcomers:
             self._admit(fresh, unclaimed)
+
+    def _resting(self, now: Moment) -> list[Presenter]:
+        """Those that are not aligned in this frame. The first always is, and leads the rest."""
+        if len(self._tracks) <= (most := _ALIGNED_A_FRAME[now.shed]):
+            return []
+        rest = [p for p, track in self._tracks.items() if track.mode is Mode.DIRECT][1:]
+        first = now.number * (most - 1) % max(len(rest), 1)
+        return (rest[first:] + rest[:first])[most - 1 :]
 
     def _admit(self, fresh: Track, unclaimed: set[Presenter]) -> None:
         others = {p: track for p, track in self._tracks.items() if p in unclaimed}
@@ -171,19 +207,28 @@ class Tracks:
                 else:
                     namesakes.append(track)
 
-    def _template(self, about: RecognizedObject) -> Anchor | None:
-        if about.template_key is None:
+    def template(self, key: str | None, jpeg: bytes | None) -> Anchor | None:
+        """The one of this key, which is learnt from `jpeg` if it is new."""
+        if key is None:
             return None
-        anchor = self._templates.pop(about.template_key, None)
-        if anchor is None:
-            grey = pictures.decode_template(about.template or b"")
-            if grey is None:
+        known = self._templates.pop(key, None)
+        if known is None:
+            if jpeg is None or (grey := pictures.decode_template(jpeg)) is None:
                 return None
-            anchor = Anchor.from_template(grey)
-        self._templates[about.template_key] = anchor
+            known = jpeg, Anchor.from_template(grey)
+        self._templates[key] = known
         if len(self._templates) > _MAX_TEMPLATES:
             del self._templates[next(iter(self._templates))]
-        return anchor
+        return known[1]
+
+
+def _shift(old: Array, new: Array) -> Array:
+    (then_x, then_y), (x, y) = geometry.centre(old), geometry.centre(new)
+    return geometry.translation(x - then_x, y - then_y)
+
+
+def _place_of(about: RecognizedObject, seen_in: Moment) -> Array:
+    return geometry.from_outline(seen_in.picture.unbent(np.array(about.corners)))
 
 
 def _carried_forward(

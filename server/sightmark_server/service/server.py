@@ -16,6 +16,7 @@ from sightmark_protocol.keys import Keyring
 from sightmark_protocol.listener import Access, Listener
 from sightmark_protocol.memory import MemoryWatch
 from sightmark_protocol.messages import Edit, ErrorCode, StatusReply, StatusRequest
+from sightmark_protocol.watchdog import Watchdog
 from sightmark_server import parallel
 from sightmark_server.catalogue.database import Database
 from sightmark_server.service.devices import Sightings
@@ -69,11 +70,12 @@ class Server:
 
     def run(self, stop_descriptor: int) -> None:
         """Answer requests until the descriptor is readable or closed; then finish those begun."""
-        tended_s = 0.0
+        tended_s, watchdog = 0.0, Watchdog()
         while not self._turn([stop_descriptor]):
             if time.monotonic() - tended_s > _TICK_S:
                 tended_s = time.monotonic()
                 self._tend()
+                watchdog.ping()
         self._is_stopping = True
         for queue in (self._queries, self._edits):
             self._refuse(queue.refuse_all("it is stopping"))

@@ -11,7 +11,7 @@ from sightmark.bench import data
 from sightmark.bench.peers import sift
 from sightmark.simulator import scene, script, sequence
 from sightmark_edge.calibration import Calibration
-from sightmark_edge.events import Frame, ImuSample
+from sightmark_edge.events import Event, Frame
 from sightmark_edge.opening import open_source
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.geometry import Array
@@ -26,7 +26,7 @@ class Clip:
     name: str
     object_id: str
     reference: Array  # grey
-    events: list[Frame | ImuSample]
+    events: list[Event]
     calibration: Calibration
     truth: list[Array | None]  # corners for each frame; None where the frame is not scored
 

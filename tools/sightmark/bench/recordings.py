@@ -12,12 +12,12 @@ from sightmark.bench.table import Row, Table, percent
 from sightmark.catalogue import Catalogue
 from sightmark.session import Session
 from sightmark_edge.calibration import Calibration, Intrinsics
-from sightmark_edge.events import MILLISECOND, SECOND, Frame, ImuSample
+from sightmark_edge.events import MILLISECOND, SECOND, Event, Frame, ImuSample
 from sightmark_edge.opening import open_source
 from sightmark_edge.source import in_time_order
 from sightmark_protocol import geometry
 
-_Recording = tuple[list[Frame | ImuSample], Calibration]  # with the true calibration
+_Recording = tuple[list[Event], Calibration]  # with the true calibration
 
 
 def run(folder: Path | None) -> Iterator[Table]:
@@ -50,8 +50,8 @@ def _phone(folder: Path) -> _Recording:
     return list(in_time_order(samples, frames)), truth
 
 
-def _rows(name: str, events: list[Frame | ImuSample], truth: Calibration) -> Iterator[Row]:
-    frames: list[Frame | ImuSample] = [event for event in events if isinstance(event, Frame)]
+def _rows(name: str, events: list[Event], truth: Calibration) -> Iterator[Row]:
+    frames: list[Event] = [event for event in events if isinstance(event, Frame)]
     first = next(event.pixels for event in events if isinstance(event, Frame))
     width, height = size = geometry.size_of(first)
     with tempfile.TemporaryDirectory() as scratch:

@@ -26,6 +26,22 @@ AllowOption = Annotated[
         help="An address, or a range such as 10.0.0.0/24, that may send imagezmq frames.",
     ),
 ]
+ImuLogOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--imu",
+        metavar="LOG",
+        help="A video's gyro log: CSV, gcsv, Sensor Logger or phyphox. "
+        "Default: a .gcsv or .csv of the video's name.",
+    ),
+]
+TopicsOption = Annotated[
+    list[str] | None,
+    typer.Option("--topic", help="Of a ROS bag's cameras or IMUs, the one to use."),
+]
+CalibrationOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="From `calibrate`, OpenCV, ROS or Kalibr.")
+]
 PositionOption = Annotated[
     tuple[float, float] | None,
     typer.Option(metavar="LATITUDE LONGITUDE", help="Where it is, in degrees north and east."),

@@ -29,6 +29,7 @@ class Suite(enum.Enum):
     TRACKING = "tracking"
     PARTICULARS = "particulars"
     CLIPS = "clips"
+    DEVICE = "device"
     RECORDINGS = "recordings"
     ORIENTATION = "orientation"
 
@@ -40,6 +41,7 @@ _NEED_DATA = set(Suite) - {
     Suite.NETWORK,
     Suite.TRACKING,
     Suite.PARTICULARS,
+    Suite.DEVICE,
 }
 
 _ON_REQUEST = {Suite.SCALE, Suite.CRASHES, Suite.ENDURANCE, Suite.NETWORK}
@@ -77,6 +79,7 @@ def bench(
         conditions,
         confidence,
         crashes,
+        device,
         endurance,
         enrolment,
         network,
@@ -105,6 +108,7 @@ def bench(
         Suite.TRACKING: tracking.simulated,
         Suite.PARTICULARS: particulars.run,
         Suite.CLIPS: tracking.recorded,
+        Suite.DEVICE: device.run,
         Suite.RECORDINGS: recordings.run,
         Suite.ORIENTATION: orientation.run,
     }

@@ -14,6 +14,7 @@ class Topic(enum.Enum):
     FOUND = "found"
     MOVED = "moved"
     LOST = "lost"
+    SELECTED = "selected"
     STATUS = "status"
 
 
@@ -38,7 +39,7 @@ def watch(
             if as_json:
                 output.show_json(event)
             elif event["event"] != "status":
-                output.show(f"{event['event']:6}  frame {event['frame']}  {_object(event)}")
+                output.show(f"{event['event']:8}  frame {event['frame']}  {_object(event)}")
             elif (status := _status(event)) != last_status:
                 output.show(last_status := status)
 
@@ -51,4 +52,6 @@ def _object(event: dict[str, Any]) -> str:
 def _status(event: dict[str, Any]) -> str:
     titles = ", ".join(f"#{each['track']} {each['title']}" for each in event["objects"])
     problem = f"; {event['server_problem']}" if event["server_problem"] else ""
-    return f"status  {event['state']}, IMU {event['imu']}, tracking {titles or 'nothing'}{problem}"
+    return (
+        f"status    {event['state']}, IMU {event['imu']}, tracking {titles or 'nothing'}{problem}"
+    )

@@ -11,7 +11,9 @@ import typer
 
 from sightmark.cli import (
     bench,
+    calibration,
     catalogue,
+    doctor,
     events,
     keys,
     output,
@@ -19,6 +21,7 @@ from sightmark.cli import (
     search,
     service,
     simulation,
+    traces,
     tracking,
     upkeep,
 )
@@ -49,6 +52,11 @@ app.command()(service.devices)
 app.command()(service.copy)
 app.command()(tracking.track)
 app.command()(events.watch)
+app.command()(doctor.doctor)
+app.add_typer(calibration.app, name="calibrate")
+app.command("import")(traces.import_)
+app.command()(traces.report)
+app.add_typer(traces.app, name="trace")
 app.command()(simulation.simulate)
 app.command()(bench.bench)
 

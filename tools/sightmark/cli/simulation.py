@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from sightmark.cli import output
-from sightmark.cli.tracking import track_source
 from sightmark_protocol.errors import PictureError
 
 
@@ -18,6 +17,7 @@ def demo(
 ) -> None:
     """Run the whole system on a simulated walk, with no camera or network."""
     from sightmark import sample_photos
+    from sightmark.cli.tracking_run import Outputs, track_source
     from sightmark.simulator import export, scene, script, sequence
 
     gallery = scene.gallery(sample_photos.posters(), seed=0)
@@ -27,7 +27,7 @@ def demo(
         output.note("Enrolling three pictures. The first run also compiles the server.")
         catalogue = export.enrol(gallery, Path(folder), kind="flat")
         output.note("Walking past them with a simulated camera and gyro.")
-        track_source(walk.source(), catalogue, video=video)
+        track_source(walk.source(), catalogue, Outputs(video=video), reply_delay_ms=100)
     output.show(str(video.absolute()))
 
 

@@ -1,27 +1,34 @@
 """`track`."""
 
 import contextlib
+import dataclasses
 import enum
-import json
-import statistics
-import sys
-from collections import Counter, deque
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from sightmark.cli import output
-from sightmark.cli.arguments import TARGET_HELP, AllowOption, CopyOption
-from sightmark_protocol.errors import SourceError
+from sightmark.cli.arguments import (
+    TARGET_HELP,
+    AllowOption,
+    CalibrationOption,
+    CopyOption,
+    ImuLogOption,
+    TopicsOption,
+)
+from sightmark_protocol.errors import ArgumentError, SourceError
 
 if TYPE_CHECKING:
-    from sightmark.targets import Targets
-    from sightmark_edge.results import FrameResult, ImuStatus
+    from sightmark_edge.profile import Profile
     from sightmark_edge.source import Source
+    from sightmark_edge.traces.recording import Recording
 
-DEFAULT_REPLY_DELAY_MS = 100.0
-_WORTH_A_SUMMARY = 10  # frames, for a run that failed
+SOURCE_HELP = (
+    "A device's profile (.toml); a camera: 0, /dev/video0, picamera2, a URL, "
+    "imagezmq://ADDRESS:PORT or imagezmq-sub://HOST:PORT; or a recording: a trace, a video, "
+    "a EuRoC folder, a ROS bag or a phone's export."
+)
 
 
 class FormatChoice(enum.Enum):
@@ -30,135 +37,176 @@ class FormatChoice(enum.Enum):
 
 
 def track(
-    source: Annotated[
-        str,
-        typer.Argument(
-            help="A video, a EuRoC folder, or a camera: 0, /dev/video0, a URL, "
-            "imagezmq://ADDRESS:PORT to be sent frames, or imagezmq-sub://HOST:PORT to subscribe."
-        ),
-    ],
+    source: Annotated[str, typer.Argument(help=SOURCE_HELP)],
     server: Annotated[
-        list[str], typer.Option(metavar="TARGET", help=f"{TARGET_HELP} Repeat it to ask several.")
-    ],
+        list[str] | None,
+        typer.Option(
+            metavar="TARGET",
+            help=f"{TARGET_HELP} Repeat it to ask several. A trace needs none.",
+        ),
+    ] = None,
     jsonl: Annotated[
         Path | None, typer.Option(help="Write each frame's objects here; - is standard output.")
     ] = None,
     video: Annotated[Path | None, typer.Option(help="Write the labelled video here.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --jsonl -.")] = False,
+    show: Annotated[
+        bool, typer.Option("--show", help="Display it live: on the screen, or in a browser.")
+    ] = False,
+    record: Annotated[Path | None, typer.Option(help="Write a trace here, as MCAP.")] = None,
+    record_lossy: Annotated[
+        bool, typer.Option("--record-lossy", help="Record frames as JPEG, for a slow card.")
+    ] = False,
+    record_max_mb: Annotated[
+        float | None, typer.Option(min=1, help="The recording's largest size. Default: 4000.")
+    ] = None,
+    ring_minutes: Annotated[
+        float | None, typer.Option(help="Keep only this much of the recording's end.")
+    ] = None,
+    seconds: Annotated[float | None, typer.Option(min=0, help="Stop after this long.")] = None,
+    profile: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Use its settings with another source.")
+    ] = None,
+    calibration: CalibrationOption = None,
+    imu: ImuLogOption = None,
+    topics: TopicsOption = None,
     no_imu: Annotated[bool, typer.Option("--no-imu", help="Ignore the source's IMU.")] = False,
     no_smoothing: Annotated[
         bool, typer.Option("--no-smoothing", help="Give corners as measured.")
     ] = False,
     reply_delay_ms: Annotated[
-        float,
-        typer.Option(min=0, max=600_000, help="For a recording: how late each reply arrives."),
-    ] = DEFAULT_REPLY_DELAY_MS,
+        float | None,
+        typer.Option(
+            min=0,
+            max=600_000,
+            help="For a recording: how late each reply arrives. Default: as in a trace, else 100.",
+        ),
+    ] = None,
     publish: Annotated[
         str | None, typer.Option(metavar="ENDPOINT", help="Publish events here, for `watch`.")
     ] = None,
     publish_format: Annotated[
-        FormatChoice, typer.Option(case_sensitive=False, help="Of the events.")
-    ] = FormatChoice.MSGPACK,
+        FormatChoice | None, typer.Option(case_sensitive=False, help="Default: msgpack.")
+    ] = None,
     copy: CopyOption = None,
     allow: AllowOption = None,
 ) -> None:
-    """Recognise and track the objects in a video or a camera's view."""
-    from sightmark_edge.opening import open_source
+    """Recognise and track the objects in a camera's view or a recording, or replay a trace."""
+    from sightmark.cli.tracking_run import Outputs, reply_delay_for, track_source
 
     if as_json and jsonl is not None:
         raise typer.BadParameter("give either --json or --jsonl")
-    files = [path.resolve() for path in (Path(source), jsonl, video) if path is not None]
+    files = [path.resolve() for path in (Path(source), imu, jsonl, video, record) if path]
     if len(set(files)) < len(files):
-        raise typer.BadParameter("the source, --jsonl and --video must be different files")
-    lines = Path("-") if as_json else jsonl
-    track_source(
-        open_source(source, allow or ()), server, lines, video, not no_imu, reply_delay_ms,
-        smoothing=not no_smoothing, publish=publish, publish_format=publish_format.value, copy=copy,
-    )  # fmt: skip
-
-
-def track_source(
-    source: "Source",
-    target: "Targets",
-    jsonl: Path | None = None,
-    video: Path | None = None,
-    use_imu: bool = True,
-    reply_delay_ms: float = DEFAULT_REPLY_DELAY_MS,
-    **session_options: Any,
-) -> None:
-    from sightmark.process import tune_process
-    from sightmark.session import Session
-    from sightmark_edge.display.overlay import draw_overlay
-    from sightmark_edge.display.video_writer import VideoWriter
-    from sightmark_edge.events import Frame
-
-    tune_process()
-    summary = _Summary()
-    with contextlib.ExitStack() as stack:
-        stack.callback(source.events.close)
-        writer = None
-        if video is not None:
-            writer = VideoWriter(video, source.frames_per_second)
-            stack.callback(writer.close)
-        delay_ms = None if source.is_live else reply_delay_ms
-        session = stack.enter_context(
-            Session(
-                target, calibration=source.calibration, reply_delay_ms=delay_ms, **session_options
-            )
+        raise typer.BadParameter(
+            "the source, --jsonl, --video and --record must be different files"
         )
-        lines = None
-        if jsonl is not None:
-            lines = sys.stdout if str(jsonl) == "-" else stack.enter_context(jsonl.open("w"))
-        stack.callback(summary.show)  # also when the run is cut short
-        if source.is_live:  # Ctrl-C is how a live run ends
-            stack.enter_context(contextlib.suppress(KeyboardInterrupt))
-        results = session.run(e for e in source.events if use_imu or isinstance(e, Frame))
-        if lines is not sys.stdout:
-            results = iter(output.with_progress(results, "Tracking", source.frame_count))
-        for frame, result in results:
-            summary.add(result)
-            if lines is not None:
-                print(json.dumps(result.as_json()), file=lines, flush=source.is_live)
-            if writer is not None:
-                writer.write(draw_overlay(frame, result.objects))
-    # Containers' counts are often a little out, so only a large shortfall is damage.
-    if source.frame_count and summary.frames < 0.9 * source.frame_count - 2:
-        raise SourceError(f"the video ends after {summary.frames} of {source.frame_count} frames")
-
-
-class _Summary:
-    def __init__(self) -> None:
-        self.frames = 0
-        self._seen: Counter[str] = Counter()
-        self._recent_ms: deque[float] = deque(maxlen=10_000)
-        self._problem: str | None = None
-        self._imu_states: Counter[str] = Counter()
-        self._imu: ImuStatus | None = None
-
-    def add(self, result: "FrameResult") -> None:
-        self.frames += 1
-        self._imu = result.imu
-        self._imu_states[result.imu.state] += 1
-        self._recent_ms.append(result.track_ms)
-        self._seen.update({found.title for found in result.objects if found.state != "offscreen"})
-        if result.server_problem != self._problem:
-            self._problem = result.server_problem
-            output.complain(self._problem or "the server answers again")
-
-    def show(self) -> None:
-        if self.frames < _WORTH_A_SUMMARY and sys.exception() is not None:
-            return
-        median_ms = statistics.median(self._recent_ms or [0.0])
-        output.note(f"Tracked {output.counted(self.frames, 'frame')}, median {median_ms:.2f} ms.")
-        for title, frames in self._seen.most_common():
-            output.note(f"  {title}: {output.counted(frames, 'frame')}")
-        if not self._seen:
-            output.note("  Nothing from the catalogue was seen.")
-        if self._imu is not None and self._imu.state != "none":
-            states = ", ".join(
-                f"{state} {count:,}" for state, count in self._imu_states.most_common()
+    opened, settings = open_named(source, profile, calibration, imu, topics, allow, not no_imu)
+    with contextlib.closing(opened.events):
+        require_camera(source, opened)
+        targets = server or (None if opened.has_replies else settings.server)
+        if not targets and not opened.has_replies:
+            raise typer.BadParameter("--server is needed: a catalogue's folder, or an endpoint")
+        if not targets and reply_delay_ms is not None:
+            raise typer.BadParameter(
+                "--reply-delay-ms needs --server; a trace's own come as recorded"
             )
-            epoch = ", on another epoch" if self._imu.is_on_other_epoch else ""
-            origin = "checked against vision" if self._imu.is_calibrated else "assumed"
-            offset = f"{self._imu.offset_ns / 1e6:.1f} ms{epoch}"
-            output.note(f"IMU frames: {states}. Clock offset {offset}, {origin}.")
+        changes = {
+            "path": record,
+            "lossy": record_lossy,
+            "max_mb": record_max_mb,
+            "ring_minutes": ring_minutes,
+        }
+        outputs = Outputs(
+            Path("-") if as_json else jsonl,
+            video,
+            settings.display if show or (settings.display.show and opened.is_live) else None,
+            _recording(source, opened, settings, changes),
+        )
+        track_source(
+            opened, targets, outputs, not no_imu, seconds,
+            reply_delay_ms=reply_delay_for(opened, reply_delay_ms),
+            publish=publish or (settings.events.publish if opened.is_live else None),
+            publish_format=publish_format.value if publish_format else settings.events.format,
+            copy=copy or (None if server else settings.copy),
+            **({"smoothing": False} if no_smoothing else {}),
+        )  # fmt: skip
+
+
+def open_named(
+    name: str,
+    profile: Path | None = None,
+    calibration: Path | None = None,
+    imu: Path | None = None,
+    topics: list[str] | None = None,
+    allow: list[str] | None = None,
+    use_imu: bool = True,
+    is_calibrating: bool = False,
+) -> tuple["Source", "Profile"]:
+    """A source, and the profile that is that source or goes with it."""
+    from sightmark_edge.calibration_files import read_calibration
+    from sightmark_edge.opening import camera_named, open_source
+    from sightmark_edge.profile import Profile, is_profile, read_profile
+
+    if is_profile(name) and profile is not None:
+        raise typer.BadParameter("the source is a profile already")
+    profile = Path(name) if is_profile(name) else profile
+    settings = Profile() if profile is None else read_profile(profile)
+    if is_calibrating and settings.calibration and not settings.calibration.exists():
+        settings = dataclasses.replace(settings, calibration=None)  # it is yet to be made
+    given = None if calibration is None else read_calibration(calibration)
+    camera = camera_named(name, allow or ())
+    if camera is not None or is_profile(name):
+        if imu is not None:
+            raise typer.BadParameter("--imu is for a recording; a live IMU goes in a profile")
+        settings = dataclasses.replace(
+            settings, camera=camera or settings.camera, imu=settings.imu if use_imu else None
+        )
+        source = settings.open(must_open=camera is not None)
+    else:
+        source = open_source(name, imu=imu, topics=topics or ())
+        if profile is not None:
+            known = settings.calibrated(source.calibration)
+            source = dataclasses.replace(
+                source, calibration=known, settings=settings.tracking.for_session()
+            )
+    for note in source.notes:
+        output.note(note)
+    if given is not None:
+        source = dataclasses.replace(source, calibration=given.over(source.calibration))
+    return source, settings
+
+
+def require_camera(name: object, source: "Source") -> None:
+    if "camera" in source.lacks:
+        fix = (
+            ""
+            if "gyroscope" in source.lacks
+            else "; name its video as the source, with this as --imu"
+        )
+        raise SourceError(f"{name}: it has no {' and no '.join(source.lacks)}{fix}")
+
+
+def _recording(
+    name: str, source: "Source", profile: "Profile", options: dict[str, Any]
+) -> "Recording | None":
+    from sightmark_edge.sensors.driver import without_password
+    from sightmark_edge.traces.recording import Recording
+
+    changes = {
+        key: value for key, value in options.items() if value is not None and value is not False
+    }
+    usual = profile.recording if source.is_live and "path" not in changes else None
+    if usual is None and "path" not in changes:
+        if changes:
+            raise typer.BadParameter(
+                "--record-lossy, --record-max-mb and --ring-minutes need --record"
+            )
+        return None
+    changes["about"] = {"source": without_password(name)}
+    if source.is_live:
+        changes["about"]["profile"] = profile.as_json()
+    try:
+        return Recording(**changes) if usual is None else dataclasses.replace(usual, **changes)
+    except ArgumentError as error:
+        raise typer.BadParameter(str(error)) from None
