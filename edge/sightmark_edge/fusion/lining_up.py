@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sightmark_edge.events import MILLISECOND, SECOND, Vector
-from sightmark_edge.fusion.self_calibration import best_rotation, evening_weights
+from sightmark_edge.fusion.self_calibration import evening_weights, likely_mount
 from sightmark_protocol.geometry import Array
 
 Turn = tuple[int, int, Vector]  # from one frame's time to the next, as the picture suggests it
@@ -73,7 +73,7 @@ def line_up(turns: Sequence[Turn], t_ns: Array, rates: Array, usual_ns: int) -> 
         int(offsets_ns[lag]) + round(between * _STEP_NS),
         float(strengths[best].sum() / felt_energy[lag]),
         bool(is_mirrored),
-        best_rotation(covariances[..., lag]),
+        likely_mount(covariances[..., lag], noise=1 - explained[best]),
         float(second / most),
         float(explained[best]),
     )

@@ -92,7 +92,7 @@ class SelfCalibration:
                 / max(2 * at - before - after, 1e-12)
             )
 
-        cam_from_imu = _rotation(covariance[best], noise=1 - explained[best])
+        cam_from_imu = likely_mount(covariance[best], noise=1 - explained[best])
         # Only turns across the view move the image by the focal length; a roll does not.
         expected = (felt_change[best] @ cam_from_imu.T)[:, :2]
         gain = float((expected * seen_change[:, :2]).sum() / (np.square(expected).sum() + 1e-30))
@@ -110,14 +110,10 @@ def evening_weights(changes: Array) -> Array:
     return 1 / np.maximum(sizes, 3 * np.median(sizes) + 1e-9)
 
 
-def best_rotation(covariance: Array) -> Array:
-    left, _, right = np.linalg.svd(covariance)
-    return left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
-
-
-def _rotation(covariance: Array, noise: float) -> Array:
+def likely_mount(covariance: Array, noise: float) -> Array:
     """The best rotation or, as boards are nearly always mounted square, the best square one if
     the noise can account for the difference."""
-    free = best_rotation(covariance)
+    left, _, right = np.linalg.svd(covariance)
+    free = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
     scores = (_SQUARE_MOUNTS * covariance).sum(axis=(1, 2)) / (free * covariance).sum()
     return _SQUARE_MOUNTS[scores.argmax()] if 1 - scores.max() < 0.002 + 0.1 * noise else free

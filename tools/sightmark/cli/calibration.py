@@ -118,9 +118,7 @@ def imu(
     _save(file, measured, as_json, explained=round(found.explained, 3))
     output.note(f"The gyro explains {found.explained:.0%} of the picture's shaking.")
     if known.intrinsics is None:
-        output.note(
-            "With no intrinsics, the axes may be some degrees off; `calibrate camera` first."
-        )
+        output.note("With no intrinsics, the axes are rough; `calibrate camera` makes them exact.")
 
 
 @app.command()
