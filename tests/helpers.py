@@ -1,3 +1,4 @@
+import os
 import socket
 import subprocess
 import sys
@@ -16,7 +17,10 @@ COMMAND = [sys.executable, "-m", "sightmark"]
 
 
 def cli(*arguments, **options):
-    command = [*COMMAND, *map(str, arguments)]
+    command = [
+        *COMMAND,
+        *(os.fspath(a) if isinstance(a, os.PathLike) else str(a) for a in arguments),
+    ]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 
 

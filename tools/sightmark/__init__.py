@@ -22,8 +22,13 @@ if TYPE_CHECKING:
     from sightmark_edge.traces.recording import Recording as Recording
     from sightmark_protocol.errors import SightmarkError as SightmarkError
     from sightmark_protocol.messages import Position as Position
+    from sightmark_server.mining.crawling.area import Area as Area
+    from sightmark_server.mining.crawling.crawler import crawl as crawl
+    from sightmark_server.mining.crawling.web import Access as Access
 
 _MODULES = {
+    "Access": "sightmark_server.mining.crawling.web",
+    "Area": "sightmark_server.mining.crawling.area",
     "AsyncClient": "sightmark.client",
     "Calibration": "sightmark_edge.calibration",
     "Catalogue": "sightmark.catalogue",
@@ -33,6 +38,7 @@ _MODULES = {
     "Recording": "sightmark_edge.traces.recording",
     "Session": "sightmark.session",
     "SightmarkError": "sightmark_protocol.errors",
+    "crawl": "sightmark_server.mining.crawling.crawler",
     "cut_trace": "sightmark_edge.traces.cutting",
     "draw_overlay": "sightmark_edge.display.overlay",
     "open_source": "sightmark_edge.opening",

@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from sightmark_protocol import queries
 from sightmark_protocol.errors import ArgumentError, CatalogueError
@@ -29,6 +29,11 @@ from sightmark_server.catalogue.writer import Writer
 from sightmark_server.search.searcher import Searcher, SearchOptions, SearchResult
 from sightmark_server.service.handler import Handler
 
+if TYPE_CHECKING:
+    from sightmark_server.mining.annotation import Annotation
+    from sightmark_server.mining.miner import MineReport
+    from sightmark_server.mining.store import Photo
+
 _Path = str | os.PathLike[str]
 _Watcher = Callable[[Iterable[int], int], Iterable[int]]
 
@@ -39,7 +44,7 @@ class Catalogue:
     def __init__(self, folder: _Path, *, create: bool = True) -> None:
         self._writer = Writer(Path(folder), create)
         self._database = Database(Path(folder))
-        reader = Reader(self._database)
+        self._reader = reader = Reader(self._database)
         self._handler = Handler(reader)
         self._searcher = Searcher(self._database, reader, SearchOptions())
 
@@ -112,6 +117,31 @@ class Catalogue:
     def sync(self, manifest: _Path, *, dry_run: bool = False) -> SyncReport:
         """Make the catalogue hold what the manifest lists and nothing else, in one revision."""
         return self._writer.sync(gather_for_sync(Path(manifest)), True, dry_run)
+
+    def mine(self, photos: _Path, *, manifest: _Path | None = None, **options: Any) -> "MineReport":
+        """Add what several photos of a crawl or folder show. Options are as in `MineOptions`."""
+        from sightmark_server.mining import miner
+
+        listing = None if manifest is None else Path(manifest)
+        return miner.mine(self._writer, Path(photos), listing, miner.MineOptions(**options))
+
+    def forget(self, author: str) -> int:
+        """Erase the mined photos of an author or uploader for good, and count them."""
+        from sightmark_server.mining import miner
+
+        return miner.remove_author(self._writer, author)
+
+    def photos(self, object_id: str) -> list["Photo"]:
+        """All that a mined object was found in, with their credits and boxes."""
+        from sightmark_server.mining import exports
+
+        with self._database.reading():
+            return exports.members_of(self._database, object_id)
+
+    def annotate(self, photo: _Path) -> "Annotation":
+        from sightmark_server.mining import annotation
+
+        return annotation.annotate(self._reader, Path(photo))
 
     def check(self) -> CheckReport:
         """Find damage, and rebuild what is derived from the stored pictures."""

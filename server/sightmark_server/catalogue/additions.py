@@ -67,7 +67,7 @@ def checked_details(details: Details) -> Details:
             clean[name] = text = clean_text(text)
             if not text.strip() or len(text) > limit:
                 raise CatalogueError(f"a {name} needs 1 to {limit} characters")
-    if (link := clean.get("link")) is not None and not _is_web_address(link):
+    if (link := clean.get("link")) is not None and not is_web_address(link):
         raise CatalogueError(f"a link must start with http:// or https://, unlike {link!r}")
     if clean.get("kind") not in (None, "flat", "solid"):
         raise CatalogueError(f"kind must be flat or solid, not {clean['kind']!r}")
@@ -109,7 +109,7 @@ def clean_text(text: str) -> str:
     return unicodedata.normalize("NFC", data.decode(errors="replace"))
 
 
-def _is_web_address(link: str) -> bool:
+def is_web_address(link: str) -> bool:
     try:
         parts = urlsplit(link)
     except ValueError:

@@ -90,6 +90,9 @@ def _write_pictures(database: Database, archive: zipfile.ZipFile, watch: _Watche
                 f"a stored picture is missing or damaged; run `sightmark check {database.folder}`"
             )
         archive.write(path, path.relative_to(database.folder))
+    for (sha256,) in database.execute(f"{originals.MINED} EXCEPT SELECT sha256 FROM pictures"):
+        if (path := originals.path_of(database.folder, sha256)).is_file():
+            archive.write(path, path.relative_to(database.folder))
 
 
 def _is_backup(file: Path) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sightmark_server.catalogue import originals, rows, space
+from sightmark_server.catalogue import mined_photos, originals, rows, space
 from sightmark_server.catalogue.additions import Details
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.enrolment import Derived, Prepared
@@ -84,7 +84,21 @@ class Change:
             self._write_segment()
         return number
 
+    def keep_file(self, sha256: str, copy: Path) -> None:
+        """Of a mined photo that is not indexed."""
+        self._files[sha256] = copy
+
     def remove_picture(self, number: int) -> None:
+        """If it was mined, it is not mined again."""
+        for (photo,) in self._database.execute(
+            """SELECT photo FROM pictures p JOIN photos USING (sha256)
+            JOIN members m ON photo = photos.number AND m.object = p.object WHERE p.number = ?""",
+            number,
+        ).fetchall():
+            mined_photos.erase(self._database, photo)
+        self.drop_picture(number)
+
+    def drop_picture(self, number: int) -> None:
         """Its file goes with `originals.erase_removed`, after the commit."""
         execute = self._database.execute
         Segments(self._database).bury(number)
@@ -95,9 +109,12 @@ class Change:
         self._picture_count += 1
 
     def remove_object(self, number: int) -> None:
+        members = self._database.execute("SELECT photo FROM members WHERE object = ?", number)
+        for (photo,) in members.fetchall():
+            mined_photos.blank(self._database, photo)
         pictures = self._database.execute("SELECT number FROM pictures WHERE object = ?", number)
         for (picture,) in pictures.fetchall():
-            self.remove_picture(picture)
+            self.drop_picture(picture)
         self._database.execute("DELETE FROM objects WHERE number = ?", number)
         self._has_details = True
 

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from sightmark_protocol import durable
 from sightmark_protocol.errors import CatalogueError
@@ -57,7 +57,7 @@ class Database:
     def log_change(self, action: str, pictures: int) -> None:
         self.execute("INSERT INTO changes (action, pictures) VALUES (?, ?)", action, pictures)
 
-    def put(self, table: Literal["objects", "pictures"], row: dict[str, Any]) -> int:
+    def put(self, table: rows.Table, row: dict[str, Any]) -> int:
         return rows.put(self._connection, table, row)
 
     def find_object(self, object_id: str) -> sqlite3.Row | None:

@@ -8,6 +8,7 @@ from sightmark_protocol import durable
 from sightmark_server.catalogue.database import Database
 
 STRAYS = "strays"
+MINED = "SELECT sha256 FROM photos JOIN members ON photo = number"  # these files are kept too
 
 
 def path_of(catalogue: Path, sha256: str) -> Path:
@@ -69,4 +70,5 @@ def _unused(database: Database, hashes: Iterable[str]) -> list[str]:
         for sha256 in hashes
         if sha256 not in pending
         and not database.value("SELECT 1 FROM pictures WHERE sha256 = ?", sha256)
+        and not database.value(f"{MINED} WHERE sha256 = ?", sha256)
     ]

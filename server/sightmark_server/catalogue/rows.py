@@ -9,6 +9,8 @@ import hashlib
 import sqlite3
 from typing import Any, Literal
 
+Table = Literal["objects", "pictures", "photos", "mined"]
+
 # From SQLite's file format, for pages of 4,096 bytes: a row's first 489 bytes stay in the tree, and
 # only those if the rest leaves at most 519 bytes of its last overflow page unused.
 PAGE_BYTES = 4096
@@ -19,9 +21,7 @@ def key_of(object_id: str) -> bytes:
     return hashlib.blake2b(object_id.encode(), digest_size=16).digest()
 
 
-def put(
-    connection: sqlite3.Connection, table: Literal["objects", "pictures"], row: dict[str, Any]
-) -> int:
+def put(connection: sqlite3.Connection, table: Table, row: dict[str, Any]) -> int:
     """Insert a whole row, or overwrite the one with its number. Returns the number."""
     row = {**row, "padding": b""}
     size = sum(map(_stored_bytes, row.values()))

@@ -68,6 +68,37 @@ _TABLES = (
         edges BLOB NOT NULL
     )""",
     "CREATE INDEX neighbours_by_newest ON neighbours (newest)",
+    # Mining's. `rows.put` writes `photos` and `mined` too. A photo of an object that the user
+    # removed keeps only its sketch and `people`, so that its like is not mined again.
+    """CREATE TABLE photos (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        sha256 TEXT NOT NULL UNIQUE,
+        padding BLOB NOT NULL,
+        people BLOB NOT NULL,
+        about TEXT,
+        sketch BLOB NOT NULL
+    )""",
+    "CREATE TABLE unlinked (photo INTEGER PRIMARY KEY REFERENCES photos ON DELETE CASCADE)",
+    """CREATE TABLE links (
+        first INTEGER REFERENCES photos ON DELETE CASCADE,
+        second INTEGER REFERENCES photos ON DELETE CASCADE,
+        places BLOB NOT NULL,
+        PRIMARY KEY (first, second)
+    )""",
+    "CREATE INDEX links_by_second ON links (second)",
+    """CREATE TABLE members (
+        photo INTEGER PRIMARY KEY REFERENCES photos ON DELETE CASCADE,
+        object INTEGER NOT NULL REFERENCES objects,
+        box TEXT NOT NULL
+    )""",
+    "CREATE INDEX members_by_object ON members (object)",
+    # `written` has the details as mining last set them; any that differ are the user's.
+    """CREATE TABLE mined (
+        number INTEGER PRIMARY KEY REFERENCES objects ON DELETE CASCADE,
+        padding BLOB NOT NULL,
+        written TEXT NOT NULL
+    )""",
+    "CREATE TABLE barred (key BLOB PRIMARY KEY)",  # hashes of removed photos, and of people
 )
 
 

@@ -103,10 +103,11 @@ class Writer:
                 chosen = [old for old in held if image is None or old.name == clean_text(image)]
                 if not chosen:
                     missing.append(f"{object_id!r} has no picture named {image!r}")
-                for picture in chosen:
-                    change.remove_picture(picture.number)
                 if len(chosen) == len(held):
                     change.remove_object(row["number"])
+                    continue
+                for picture in chosen:
+                    change.remove_picture(picture.number)
         return missing
 
     @contextlib.contextmanager

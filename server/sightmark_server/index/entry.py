@@ -7,7 +7,7 @@ import numpy as np
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.geometry import Array
 from sightmark_server.features import codebook, colour
-from sightmark_server.features.extractor import Extractor, Selection
+from sightmark_server.features.extractor import Extractor, Features, Selection
 from sightmark_server.index import store
 
 _STORED = Selection(count=980)  # 15 KB
@@ -41,19 +41,24 @@ class Entry:
     @classmethod
     def from_picture(cls, bgr: Array) -> "Entry":
         grey = pictures.grey_copy(bgr)
-        found = Extractor(grey).take(_STORED)
-        book = codebook.shipped()
-        vectors = book.project(found.descriptors)
-        words = book.words(vectors, visits=1)
-        features = np.empty(len(vectors), store.FEATURE)
-        features["code"] = book.encode(vectors)
-        features["keypoint"] = store.pack_keypoints(found.keypoints, geometry.size_of(grey))
-        turns = found.keypoints[:, 3] / (2 * np.pi)
-        directions = (turns * DIRECTIONS).astype(np.uint64) % DIRECTIONS
-        signatures = words.signatures[:, 0] | directions << DIRECTION_SHIFT
-        posted = _worth_posting(words.numbers[:, 0])
-        postings = Postings(words.numbers[posted, 0], signatures[posted])
+        features, every = encoded(Extractor(grey).take(_STORED), grey)
+        posted = _worth_posting(every.words)
+        postings = Postings(every.words[posted], every.signatures[posted])
         return cls(postings, features, colour.histogram(bgr))
+
+
+def encoded(found: Features, picture: Array) -> tuple[Array, Postings]:
+    """The store's and the index's form of each feature."""
+    book = codebook.shipped()
+    vectors = book.project(found.descriptors)
+    words = book.words(vectors, visits=1)
+    features = np.empty(len(vectors), store.FEATURE)
+    features["code"] = book.encode(vectors)
+    features["keypoint"] = store.pack_keypoints(found.keypoints, geometry.size_of(picture))
+    turns = found.keypoints[:, 3] / (2 * np.pi)
+    directions = (turns * DIRECTIONS).astype(np.uint64) % DIRECTIONS
+    signatures = words.signatures[:, 0] | directions << DIRECTION_SHIFT
+    return features, Postings(words.numbers[:, 0], signatures)
 
 
 def _worth_posting(words: Array) -> Array:

@@ -32,7 +32,7 @@ class Manifest:
 
 def read_manifest(path: Path) -> Manifest:
     try:
-        cells = _read_table(path)
+        cells = read_table(path)
         rows = _Rows(cells)
     except CatalogueError as error:
         raise CatalogueError(f"{path}: {error}") from None
@@ -46,7 +46,7 @@ def read_manifest(path: Path) -> Manifest:
     return manifest
 
 
-def _read_table(path: Path) -> Table:
+def read_table(path: Path) -> Table:
     try:
         if path.stat().st_size > limits.MAX_MANIFEST_BYTES:
             raise CatalogueError(f"larger than the limit of {limits.MAX_MANIFEST_BYTES >> 20} MiB")

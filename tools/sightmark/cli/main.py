@@ -10,12 +10,14 @@ from typing import Annotated
 import typer
 
 from sightmark.cli import (
+    annotating,
     bench,
     calibration,
     catalogue,
     doctor,
     events,
     keys,
+    mining,
     output,
     recognition,
     search,
@@ -46,6 +48,11 @@ app.command()(upkeep.backup)
 app.command()(upkeep.restore)
 app.command()(recognition.recognize)
 app.command()(search.search)
+app.command()(mining.crawl)
+app.command()(mining.mine)
+app.command()(mining.forget)
+app.command()(annotating.annotate)
+app.command()(annotating.export)
 app.command()(service.serve)
 app.add_typer(keys.app, name="keys")
 app.command()(service.devices)

@@ -14,8 +14,18 @@ def demo(
     video: Annotated[Path, typer.Option(help="Where to write the video.")] = Path(
         "sightmark-demo.mp4"
     ),
+    mining: Annotated[
+        bool, typer.Option("--mining", help="Instead: crawl, mine and annotate a made-up town.")
+    ] = False,
+    folder: Annotated[
+        Path, typer.Option("--output", "-o", help="Where --mining writes its gallery.")
+    ] = Path("sightmark-demo"),
 ) -> None:
     """Run the whole system on a simulated walk, with no camera or network."""
+    if mining:
+        from sightmark.cli.mining_tour import tour
+
+        return tour(folder)
     from sightmark import sample_photos
     from sightmark.cli.tracking_run import Outputs, track_source
     from sightmark.simulator import export, scene, script, sequence
@@ -23,12 +33,13 @@ def demo(
     gallery = scene.gallery(sample_photos.posters(), seed=0)
     options = sequence.SequenceOptions(seconds=14, readout_ms=10)
     walk = sequence.Sequence(gallery, script.SCRIPTS["tour"], options)
-    with tempfile.TemporaryDirectory(prefix="sightmark-demo-") as folder:
+    with tempfile.TemporaryDirectory(prefix="sightmark-demo-") as scratch:
         output.note("Enrolling three pictures. The first run also compiles the server.")
-        catalogue = export.enrol(gallery, Path(folder), kind="flat")
+        catalogue = export.enrol(gallery, Path(scratch), kind="flat")
         output.note("Walking past them with a simulated camera and gyro.")
         track_source(walk.source(), catalogue, Outputs(video=video), reply_delay_ms=100)
-    output.show(str(video.absolute()))
+    output.note("`sightmark demo --mining` shows the other half.")
+    return output.show(str(video.absolute()))
 
 
 def simulate(

@@ -1,0 +1,1 @@
+"""From a collection of photos to a labelled catalogue of what many of them show."""

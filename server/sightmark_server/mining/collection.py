@@ -1,0 +1,191 @@
+"""A folder's photos, with what a manifest and their own EXIF say of them."""
+
+import contextlib
+import dataclasses
+import re
+import xml.etree.ElementTree as ET
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from PIL.ExifTags import Base
+
+from sightmark_protocol import picture_files
+from sightmark_protocol.errors import ArgumentError, CatalogueError, PictureError
+from sightmark_server.catalogue.additions import clean_text
+from sightmark_server.catalogue.capture import read_capture
+from sightmark_server.manifest import columns, numbers
+from sightmark_server.manifest.reading import read_table
+from sightmark_server.mining import texts
+from sightmark_server.mining.crawling import ledger
+from sightmark_server.mining.photo import About
+
+_MANIFESTS = (ledger.MANIFEST, "photos.csv", "manifest.csv", "manifest.json")
+_COLUMNS = {
+    "tags": ("tags", "keywords", "tag", "categories"),
+    "author": ("author", "artist", "photographer", "creator", "ownername"),
+    "uploader": ("uploader", "user", "username", "userid", "owner"),
+    "licence": ("licence", "license"),
+    "licence_link": ("licencelink", "licenselink", "licenceurl", "licenseurl"),
+    "taken": ("taken", "datetaken", "date", "captured", "capturedate"),
+    "uploaded": ("uploaded", "dateupload", "dateuploaded", "uploaddate"),
+}
+_MAX_TAGS = 100
+_DUBLIN_CORE = "{http://purl.org/dc/elements/1.1/}"
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    about: About  # from the manifest
+
+
+def gather(folder: Path, manifest: Path | None) -> tuple[list[Source], list[str]]:
+    """The photos, and a line for each row of the manifest that cannot be used."""
+    if not folder.is_dir():
+        raise CatalogueError(f"{folder}: {'not a folder' if folder.exists() else 'no such folder'}")
+    root = folder / ledger.PHOTOS if ledger.is_crawl(folder) else folder
+    files = [path for path in picture_files.find_pictures([root]) if path != root]
+    if not files:
+        raise CatalogueError(f"{folder}: it has no pictures")
+    manifest = manifest or next(
+        (folder / name for name in _MANIFESTS if (folder / name).is_file()), None
+    )
+    said, problems = ({}, []) if manifest is None else _read_manifest(manifest, files)
+    if ledger.is_crawl(folder):  # a file that it does not list yet has no credit
+        files = [path for path in files if path in said]
+    return [Source(path, said.get(path, About())) for path in files], problems
+
+
+def completed(about: About, data: bytes) -> About:
+    """With what it lacks taken from the file."""
+    capture, own = read_capture(data), _embedded(data)
+    found: dict[str, Any] = {
+        **own.as_json(),
+        **({"taken": capture.taken.isoformat()} if capture.taken else {}),
+        **(
+            {"latitude": capture.position.latitude, "longitude": capture.position.longitude}
+            if capture.position
+            else {}
+        ),
+    }
+    return dataclasses.replace(About(), **{**found, **about.as_json()})
+
+
+def _read_manifest(path: Path, files: list[Path]) -> tuple[dict[Path, About], list[str]]:
+    try:
+        table = read_table(path)
+    except CatalogueError as error:
+        raise CatalogueError(f"{path}: {error}") from None
+    plain = {columns.plain(heading): heading for heading in table.headings}
+    known = columns.meanings(table.headings)
+    known |= {
+        meaning: plain[n]
+        for meaning, names in _COLUMNS.items()
+        for n in reversed(names)
+        if n in plain
+    }
+    by_ending: dict[str, list[Path]] = defaultdict(list)
+    for file in files:
+        parts = clean_text(file.absolute().as_posix()).casefold().split("/")
+        for name in {
+            clean_text(file.stem).casefold(),
+            *("/".join(parts[n:]) for n in range(len(parts))),
+        }:
+            by_ending[name].append(file)
+    cells = [
+        {meaning: record.cells.get(heading) for meaning, heading in known.items()}
+        for record in table.records
+    ]
+    is_day_first = texts.is_day_first(
+        str(row.get(name) or "") for row in cells for name in ("taken", "uploaded")
+    )
+    said, problems = {}, []
+    for record, row in zip(table.records, cells, strict=True):
+        try:
+            if record.fault:
+                raise CatalogueError(record.fault)
+            file = _file_named(str(row.get("file") or row.get("id") or ""), by_ending)
+            said[file] = About()  # so that a bad cell does not cost the photo
+            said[file] = _about(row, is_day_first)
+        except (CatalogueError, ArgumentError) as error:
+            problems.append(f"{path}, {record.place}: {error}")
+    return said, problems
+
+
+def _file_named(name: str, by_ending: dict[str, list[Path]]) -> Path:
+    """The longest ending of the path that fits decides, so a manifest can move with its photos."""
+    parts = clean_text(name).casefold().replace("\\", "/").split("/")
+    found = next(filter(None, (by_ending.get("/".join(parts[n:])) for n in range(len(parts)))), [])
+    if len(found) != 1:
+        raise CatalogueError(f"{'several photos are' if found else 'no photo is'} called {name!r}")
+    return found[0]
+
+
+def _about(row: dict[str, Any], is_day_first: bool | None) -> About:
+    both, apart = row.get("position"), (row.get("latitude"), row.get("longitude"))
+    place = numbers.position(*(apart if numbers.is_nothing(both) else numbers.pair(both)))
+    text = {
+        name: "" if numbers.is_nothing(cell) else texts.text_of(cell) for name, cell in row.items()
+    }
+    return About(
+        title=text.get("title", ""),
+        tags=_tags(
+            row.get("tags") if isinstance(row.get("tags"), list) or text.get("tags") else None
+        ),
+        author=text.get("author") or text.get("credit", ""),
+        uploader=text.get("uploader", ""),
+        licence=text.get("licence", ""),
+        licence_link=texts.link_of(text.get("licence_link")),
+        link=texts.link_of(text.get("link")),
+        taken=texts.typed_date(text.get("taken", ""), is_day_first),
+        uploaded=texts.typed_date(text.get("uploaded", ""), is_day_first),
+        latitude=place.latitude if place else None,
+        longitude=place.longitude if place else None,
+    )
+
+
+def _tags(cell: Any) -> tuple[str, ...]:
+    """Parted by commas, semicolons or bars if it has any; else by spaces, as on Flickr."""
+    if not isinstance(cell, list):
+        text = str(cell or "")
+        cell = (
+            re.split(r"[,;|\n\u3001\uff0c]", text)
+            if re.search(r"[,;|\n\u3001\uff0c]", text)
+            else text.split()
+        )
+    return tuple(filter(None, map(texts.text_of, cell)))[:_MAX_TAGS]
+
+
+def _embedded(data: bytes) -> About:
+    found: dict[str, list[str]] = defaultdict(list)
+    with (
+        contextlib.suppress(PictureError, ET.ParseError, TypeError, LookupError),
+        picture_files.opened(data) as image,
+    ):
+        if image.format != "PNG" or b"eXIf" in data:
+            exif = image.getexif()
+            found["creator"] = [_exif_text(exif.get(Base.Artist))]
+            found["title"] = [
+                _exif_text(exif.get(Base.XPTitle)) or _exif_text(exif.get(Base.ImageDescription))
+            ]
+            found["subject"] = _exif_text(exif.get(Base.XPKeywords)).split(";")
+        if (xmp := bytes(image.info.get("xmp", b""))) and b"<!" not in xmp:  # no entities
+            tree = ET.fromstring(xmp.rstrip(b"\0 \r\n"))
+            for name in ("creator", "title", "subject"):
+                items = tree.iterfind(f".//{_DUBLIN_CORE}{name}/*/*")
+                found[name] = [item.text for item in items if item.text] or found[name]
+    title, author = (texts.text_of(next(iter(found[name]), "")) for name in ("title", "creator"))
+    return About(title, _tags(found["subject"]), author)
+
+
+def _exif_text(value: Any) -> str:
+    """Windows' own tags are UTF-16. Pillow reads the others' UTF-8 as Latin-1."""
+    if isinstance(value, bytes):
+        return value.decode("utf-16-le", "replace")
+    return (
+        value.encode("latin-1", "replace").decode(errors="replace")
+        if isinstance(value, str)
+        else ""
+    )

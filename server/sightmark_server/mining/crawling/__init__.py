@@ -1,0 +1,1 @@
+"""Fetching geotagged photos and articles from Wikimedia Commons, Flickr and Wikipedia."""

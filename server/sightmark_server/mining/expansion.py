@@ -1,0 +1,58 @@
+"""Which text queries are worth asking for more photos of an object."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sightmark_server.mining import labels, terms
+from sightmark_server.mining.labels import Labels
+from sightmark_server.mining.photo import About
+
+USUAL_MIN_RATE = 0.1
+_MOST_QUERIES = 10  # for an object
+_STRANGERS = 40.0  # users elsewhere who use one word; each further word divides them
+_NARROWING = 4.0
+
+
+@dataclass(frozen=True)
+class Query:
+    words: str
+    rate: float  # the estimated share of its results that show the object
+
+
+class Estimator:
+    """Of the users here whose words fit a query, how many photographed the object? The service
+    has strangers too, and the shorter the query, the more of them fit it."""
+
+    def __init__(self, collection: Sequence[About]) -> None:
+        self._collection = collection
+        self._holders: dict[str, set[int]] = defaultdict(set)
+        for place, about in enumerate(collection):
+            for item in labels.items_of(about):
+                self._holders[item].add(place)
+
+    def queries(self, photos: Sequence[About], named: Labels) -> list[Query]:
+        """Its names and its frequent itemsets, the most promising first."""
+        texts = [*named.names, *(" ".join(itemset.words) for itemset in named.itemsets)]
+        distinct = {frozenset(terms.content_words(text)): text for text in reversed(texts)}
+        chosen = [text for text in texts if text in distinct.values() and terms.content_words(text)]
+        own = Counter(photos)
+        found = [
+            Query(text, self._rate(text, own))
+            for text in list(dict.fromkeys(chosen))[:_MOST_QUERIES]
+        ]
+        return sorted(found, key=lambda query: (-query.rate, query.words))
+
+    def _rate(self, text: str, own: Counter[About]) -> float:
+        words = terms.content_words(text)
+        fitting = set.intersection(*(self._holders.get(word, set()) for word in words))
+        fitting |= self._holders.get(terms.key_of(text), set())
+        voices = [
+            (about.user or place, about in own)
+            for place in fitting
+            for about in [self._collection[place]]
+        ]
+        inside = {user for user, is_own in voices if is_own}
+        outside = {user for user, is_own in voices if not is_own}
+        narrowing = sum(0.5 if word in terms.KINDS else 1 for word in words) - 1
+        return len(inside) / (len(inside) + len(outside) + _STRANGERS / _NARROWING**narrowing)

@@ -1,0 +1,111 @@
+"""Taking photos into mining's tables, and linking the new ones. A crash loses one batch."""
+
+import hashlib
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from sightmark_protocol import picture_files
+from sightmark_protocol.errors import PictureError
+from sightmark_server import parallel
+from sightmark_server.catalogue.additions import clean_text
+from sightmark_server.catalogue.database import Database
+from sightmark_server.mining import collection, links, store
+from sightmark_server.mining.collection import Source
+from sightmark_server.mining.links import Link
+from sightmark_server.mining.matcher import Matcher, cell_of_photo
+from sightmark_server.mining.sketch import PlainError, Sketch
+from sightmark_server.mining.store import Photo, Sketches
+
+_Item = TypeVar("_Item")
+Watcher = Callable[[Iterable[Any], str, int], Iterable[Any]]  # steps, their label and their number
+_BATCH = 64
+
+
+@dataclass
+class Intake:
+    new: int = 0
+    barred: int = 0
+    problems: tuple[str, ...] = ()
+
+
+def take_in(database: Database, sources: Sequence[Source], watch: Watcher) -> Intake:
+    with database.reading():
+        known = {photo.sha256: photo for photo in store.photos_of(database)}
+        barred = store.barred_keys(database)
+
+    def examine(source: Source) -> tuple[Photo, Sketch | None] | str | None:
+        try:
+            data = picture_files.read_file(source.path)
+            sha256, about = (
+                hashlib.sha256(data).hexdigest(),
+                collection.completed(source.about, data),
+            )
+            old = known.get(sha256)
+            if barred & {bytes.fromhex(sha256), *about.people} or (old and old.about is None):
+                return None
+            own: dict[str, Any] = {
+                "name": clean_text(source.path.name),
+                "path": str(source.path.absolute()),
+            }
+            if old is not None:  # a copy that has lost its manifest must not erase the credit
+                assert old.about is not None
+                return replace(old, about=replace(old.about, **about.as_json()), **own), None
+            sketch = Sketch.of(data)
+            return Photo(0, sha256, about, size=sketch.size, **own), sketch
+        except PlainError:
+            return ""
+        except PictureError as error:
+            return f"{source.path}: {error}"
+
+    intake, seen = Intake(), set()
+    # Of two files with the same bytes, the first counts: the one that more is known of.
+    ordered = sorted(sources, key=lambda source: (-len(source.about.as_json()), source.path))
+    for batch in batches(watch(parallel.mapped(examine, ordered), "Reading", len(ordered))):
+        with database.writing():
+            for outcome in batch:
+                if outcome is None or isinstance(outcome, str):
+                    intake.barred += outcome is None
+                    intake.problems += (outcome,) if outcome else ()
+                elif outcome[0].sha256 not in seen:
+                    photo, sketch = outcome
+                    seen.add(photo.sha256)
+                    intake.new += sketch is not None
+                    if sketch or (
+                        photo != known[photo.sha256] and store.is_live(database, photo.number)
+                    ):
+                        store.put_photo(database, photo, sketch)
+    return intake
+
+
+def link_new(database: Database, watch: Watcher) -> None:
+    """Two photos are verified if either finds the other, so their order does not matter."""
+    with database.reading():
+        photos = store.photos_of(database)
+        waiting = {photo for (photo,) in database.execute("SELECT photo FROM unlinked")}
+    sketches, tried = Sketches(database), set()
+    matcher = Matcher(photos, sketches)
+
+    def links_from(photo: Photo) -> tuple[Photo, list[Link]]:
+        found, own = [], sketches.cached(photo.number)
+        for other in matcher.candidates(own, cell_of_photo(photo), photo.number) if own else ():
+            first, second = (each.number for each in sorted((photo, other), key=lambda p: p.sha256))
+            if (first, second) not in tried:
+                tried.add((first, second))
+                ours, theirs = sketches.cached(first), sketches.cached(second)
+                if ours and theirs and (places := links.matched_places(ours, theirs)) is not None:
+                    found.append(Link(first, second, places))
+        return photo, found
+
+    new = sorted((photo for photo in photos if photo.number in waiting), key=cell_of_photo)
+    for batch in batches(watch(parallel.mapped(links_from, new), "Matching", len(new))):
+        with database.writing():
+            for photo, found in batch:
+                store.put_links(database, found)
+                database.execute("DELETE FROM unlinked WHERE photo = ?", photo.number)
+
+
+def batches(items: Iterable[_Item], size: int = _BATCH) -> Iterator[list[_Item]]:
+    rest = iter(items)
+    return iter(lambda: list(itertools.islice(rest, size)), [])
