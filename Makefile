@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/sightmark demo
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 check: .venv/installed
 	$(BIN)/ruff check .

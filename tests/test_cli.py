@@ -107,7 +107,7 @@ def test_demo_writes_a_video_under_the_current_folder(tmp_path):
         ("recognize localhost:5577 {picture}", "write tcp://localhost:5577"),
         ("track gone.mp4 --server {full}", "gone.mp4: no such file"),
         ("track notes.txt --server {full}", "notes.txt: not a video"),
-        ("track . --server {full}", "not a EuRoC folder"),
+        ("track . --server {full}", "not a video or a sensor log"),
         ("track {clip} --server catalogue", "is empty"),
         ("track {clip} --server {absent}", "no server answers"),
         ("track {clip} --server {full} --video no/out.mp4", "there is no folder"),

@@ -34,7 +34,8 @@ def jpeg(seed):
 def upload(number, north=0.0, east=0.0, data=None, **fields):
     about = About(
         f"Tower & <b>{number}</b>", ("Old towers", "Oxford"), f"Author {number}",
-        f"account{number}", "CC BY 4.0", taken="2011-06-21T09:05:13", uploaded="2020-02-10T07:16:51",
+        f"account{number}", "CC BY 4.0",
+        taken="2011-06-21T09:05:13", uploaded="2020-02-10T07:16:51",
         latitude=HERE.latitude + north, longitude=HERE.longitude + east,
     )  # fmt: skip
     return Upload(data or jpeg(number), dataclasses.replace(about, **fields))

@@ -1,6 +1,7 @@
 import dataclasses
 import hashlib
 import io
+import itertools
 import json
 import shutil
 import subprocess
@@ -16,8 +17,9 @@ from helpers import cli, ids_in, track_until
 from sightmark.simulator import town
 from sightmark.simulator.photo_service import Page, PhotoService, Upload
 from sightmark_protocol import pictures
-from sightmark_server.mining import clustering, reduction, regions
+from sightmark_server.mining import close_look, clustering, cores, reduction, regions
 from sightmark_server.mining.clustering import Bond
+from sightmark_server.mining.links import Link
 from sightmark_server.mining.photo import About
 
 
@@ -341,3 +343,43 @@ def test_the_mining_tour(tmp_path):
     done = cli("demo", "--mining", "-o", tmp_path / "tour")
     assert "3 objects" in done.stdout and "Cat Mural: 9 photos" in done.stdout
     assert (tmp_path / "tour/index.html").read_text().count("a made-up landmark") == 6
+
+
+def test_a_chain_of_photos_along_a_street_parts_into_its_two_ends():
+    """Photo n sees from `starts[n]` to a unit further along one long wall."""
+    starts = [0, 0.02, 0.04, 0.06, 0.08, 0.1, 0.5, 0.55, 1.0, 1.05, 1.5, 1.52, 1.54, 1.56, 1.58]
+    wall = np.random.default_rng(0).uniform((0, 0.2), (2.6, 0.8), (300, 2))
+    links = {}
+    for first, second in itertools.combinations(range(len(starts)), 2):
+        both = np.hstack([wall - [starts[first], 0], wall - [starts[second], 0]])
+        both = both[((both > 0) & (both < 1)).all(axis=1)]
+        if len(both) >= 20:
+            links[first, second] = Link(first, second, (both * 256).astype(np.uint8))
+    bonds = clustering.bonds_of(list(links.values()))
+    assert len(clustering.clusters(bonds)) == 1
+    left, right = sorted(cores.objects_among(bonds, links))
+    assert set(left) >= set(range(6)) and set(right) >= set(range(10, 15))
+
+
+def test_a_close_look_confirms_a_far_view_and_refuses_a_chance_link(posters):
+    random, greys, places = np.random.default_rng(4), [], []
+    for name, share in (("Astronaut", 0.7), ("Astronaut", 0.2), ("Coffee", 0.2)):
+        canvas = town.street(random, (800, 600))
+        outline = town.hang(canvas, posters[name], (0.5, 0.5), share, random)
+        greys.append(pictures.grey_copy(canvas))
+        places.append((outline / (800, 600) * 256).astype(np.uint8))
+    same, other = (
+        close_look.matched_places(greys[0], greys[n], np.hstack([places[0], places[n]]))
+        for n in (1, 2)
+    )
+    assert len(same) > 40 and other is None
+
+
+def test_annotate_finds_a_far_object_that_one_look_misses(mined, posters, tmp_path):
+    random = np.random.default_rng(5)
+    canvas = town.street(random, (1600, 1200))
+    outline = town.hang(canvas, posters["Astronaut"], (0.8, 0.7), 0.04, random)
+    (photo := tmp_path / "far.jpg").write_bytes(town.developed(canvas, random))
+    (label,) = mined.annotate(photo).objects
+    assert ids_in(mined, photo) == [] and label.title == "Astronaut Mural"
+    assert regions.overlap(label.box, (*outline.min(axis=0), *outline.max(axis=0))) > 0.5

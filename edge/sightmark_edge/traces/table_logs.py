@@ -26,7 +26,7 @@ _FASTEST_RATE = 35.0  # rad/s; past the range of common gyros
 
 def read_table_log(table: Table) -> Log:
     if not table.first_row:
-        raise SourceError(f"{table.file}: it has no rows of numbers")
+        raise SourceError(f"{table.file}: not a video or a sensor log: it has no rows of numbers")
     about = {cells[0].casefold(): cells[1] for cells in table.preamble if len(cells) > 1}
     is_gcsv = "tscale" in about or "gscale" in about
     if table.headings:

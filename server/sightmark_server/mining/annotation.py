@@ -1,19 +1,27 @@
 """Saying what a photo shows: each object's box, title, tags, place and article."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sightmark_protocol import geometry, picture_files
 from sightmark_protocol.errors import CatalogueError
-from sightmark_protocol.geometry import Size
+from sightmark_protocol.geometry import Array, Size
 from sightmark_server.catalogue.capture import read_capture
 from sightmark_server.catalogue.listing import listed
 from sightmark_server.catalogue.reader import Reader, Snapshot
 from sightmark_server.mining import store
 from sightmark_server.recognition.findings import Sighting
 from sightmark_server.recognition.recognizer import recognize
+
+_PIXELS = 1600 * 1200
+_STARTS = (0, 0.25, 0.5)
+_LEAST_TILED = 320
+_SURE = 0.998  # for a part: nine more tries are nine more chances of a wrong label
 
 
 @dataclass(frozen=True)
@@ -44,24 +52,39 @@ class Annotation:
 def annotate(reader: Reader, path: Path) -> Annotation:
     """The photo's own position, if it has one, favours objects nearby."""
     data = picture_files.read_file(path)
-    photo = picture_files.decode(data)
+    photo, position = picture_files.decode(data, _PIXELS), read_capture(data).position
+    size = geometry.size_of(photo.pixels)
+    original_from_seen = geometry.resizing(size, photo.original_size)
+    labels: dict[str, list[Label]] = {}
     with reader.snapshot() as catalogue:
         if not catalogue.index.picture_count:
             raise CatalogueError(catalogue.emptiness)
-        sightings = recognize(catalogue, photo.pixels, read_capture(data).position)
-        labels = [
-            _label(catalogue, each, geometry.size_of(photo.pixels), photo.original_size)
-            for each in sightings
-        ]
-    return Annotation(path, photo.original_size, labels)
+        for left, top, right, bottom in _parts(size):
+            part, earlier = photo.pixels[top:bottom, left:right], set(labels)
+            is_whole = part.size == photo.pixels.size
+            for sighting in recognize(catalogue, np.ascontiguousarray(part), position):
+                outline = geometry.project(original_from_seen, sighting.outline + [left, top])
+                if is_whole or (sighting.object_id not in earlier and sighting.confidence > _SURE):
+                    label = _label(catalogue, sighting, outline, photo.original_size)
+                    labels.setdefault(sighting.object_id, []).append(label)
+            if labels and is_whole:
+                break
+    return Annotation(path, photo.original_size, [each for own in labels.values() for each in own])
 
 
-def _label(catalogue: Snapshot, sighting: Sighting, seen: Size, size: Size) -> Label:
+def _parts(size: Size) -> Iterator[list[int]]:
+    """The whole, then overlapping quarters: a tower across a field is lost among the whole's
+    features, and an album can spare the time that a live camera cannot."""
+    yield [0, 0, *size]
+    for x, y in itertools.product(_STARTS, repeat=2) if min(size) >= _LEAST_TILED else ():
+        yield (np.array([x, y, x + 0.5, y + 0.5]) * (size * 2)).astype(int).tolist()
+
+
+def _label(catalogue: Snapshot, sighting: Sighting, outline: Array, size: Size) -> Label:
     database, view = catalogue.database, sighting.evidence.view
     row = database.find_object(view.object_id)
     assert row is not None
     about = listed(database, row)
-    outline = geometry.project(geometry.resizing(seen, size), sighting.outline)
     shown = geometry.intersection(outline, geometry.picture_outline(size))
     shown = (shown if len(shown) else outline).clip(0, [size[0] - 1, size[1] - 1]).round(1)
     sha256 = database.value("SELECT sha256 FROM pictures WHERE number = ?", view.picture)

@@ -16,7 +16,7 @@ from sightmark_server.mining.settling import Draft
 from sightmark_server.mining.sketch import Sketch
 from sightmark_server.mining.store import Sketches
 
-_ARTICLE_STRENGTH = 16  # matches inside a photo's box
+_ARTICLE_STRENGTH = 20  # matches inside a photo's box
 
 
 def attach_articles(

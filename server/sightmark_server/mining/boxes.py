@@ -6,7 +6,7 @@ and not just those of similar views, kept that spot in their frames.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -17,16 +17,41 @@ from sightmark_server.mining.links import STEPS, Link
 from sightmark_server.mining.regions import CELL, GRID, Box
 
 _ROUNDS, _KEPT_A_ROUND = 25, 0.3
+_AGREEING_ROUNDS = 3
 _CONFIDENT = 0.45  # of the photo's best
-_TRIMMED, _MARGIN, _LEAST_SIDE = 0.01, 0.12, 0.15
+_TRIMMED, _MARGIN, _LEAST_SIDE = 0.01, 0.09, 0.15
 
 
 def boxes_of(links: Sequence[Link]) -> dict[int, Box]:
     """The links are those within objects."""
     framing = _framing(links)
-    return {
+    boxes = {
         photo: _box(sides, framing[photo]) for photo, sides in clustering.sides_of(links).items()
     }
+    for _ in range(_AGREEING_ROUNDS):
+        boxes = _agreed(boxes, links)
+    return boxes
+
+
+def _agreed(boxes: Mapping[int, Box], links: Sequence[Link]) -> dict[int, Box]:
+    """Each side moves to the median of where the photo itself and its partners put it."""
+    opinions = {photo: [box] for photo, box in boxes.items()}
+    for link in links:
+        ours, theirs = np.hsplit((link.places + 0.5) / STEPS, 2)
+        for source, target, map_ in (
+            (link.first, link.second, regions.affine(ours, theirs)),
+            (link.second, link.first, regions.affine(theirs, ours)),
+        ):
+            left, top, right, bottom = boxes[source]
+            x, y = (left + right) / 2, (top + bottom) / 2
+            sides = np.array([[left, y, 1], [x, top, 1], [right, y, 1], [x, bottom, 1]]) @ map_.T
+            opinions[target].append((*sides.min(axis=0), *sides.max(axis=0)))
+    agreed = {}
+    for photo, own in opinions.items():
+        left, top, right, bottom = np.median(own, axis=0).clip(0, 1).round(3).tolist()
+        is_sound = min(right - left, bottom - top) >= _LEAST_SIDE / 2
+        agreed[photo] = (left, top, right, bottom) if is_sound else boxes[photo]
+    return agreed
 
 
 def _framing(links: Sequence[Link]) -> dict[int, Array]:
@@ -34,8 +59,8 @@ def _framing(links: Sequence[Link]) -> dict[int, Array]:
     partners: dict[int, list[tuple[int, Array]]] = defaultdict(list)
     for link in links:
         ours, theirs = np.hsplit((link.places + 0.5) / CELL - 0.5, 2)
-        partners[link.first].append((link.second, _affine(ours, theirs)))
-        partners[link.second].append((link.first, _affine(theirs, ours)))
+        partners[link.first].append((link.second, regions.affine(ours, theirs)))
+        partners[link.second].append((link.first, regions.affine(theirs, ours)))
     values: dict[int, Array] = dict.fromkeys(partners, np.ones((GRID, GRID), np.float32))
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     for _ in range(_ROUNDS):
@@ -49,10 +74,6 @@ def _framing(links: Sequence[Link]) -> dict[int, Array]:
                 (1 - _KEPT_A_ROUND) / max(float(np.max(total)), 1e-9)
             )
     return values
-
-
-def _affine(source: Array, target: Array) -> Array:
-    return np.linalg.lstsq(np.column_stack([source, np.ones(len(source))]), target, rcond=None)[0].T
 
 
 def _box(sides: Sequence[Array], framing: Array) -> Box:

@@ -1,14 +1,14 @@
 """Which text queries are worth asking for more photos of an object."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sightmark_server.mining import labels, terms
 from sightmark_server.mining.labels import Labels
 from sightmark_server.mining.photo import About
 
-USUAL_MIN_RATE = 0.1
+USUAL_MIN_RATE = 0.05
 _MOST_QUERIES = 10  # for an object
 _STRANGERS = 40.0  # users elsewhere who use one word; each further word divides them
 _NARROWING = 4.0
@@ -18,6 +18,18 @@ _NARROWING = 4.0
 class Query:
     words: str
     rate: float  # the estimated share of its results that show the object
+
+    @property
+    def keys(self) -> frozenset[str]:
+        return frozenset(terms.content_words(self.words))
+
+    def narrows(self, others: Iterable[frozenset[str]]) -> bool:
+        return any(keys <= self.keys for keys in others)
+
+
+def promising(queries: Iterable[Query], min_rate: float) -> list[Query]:
+    """The broadest first: once all of its results are seen, a narrower one can add none."""
+    return sorted((query for query in queries if query.rate >= min_rate), key=lambda q: len(q.keys))
 
 
 class Estimator:

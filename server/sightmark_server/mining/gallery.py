@@ -115,7 +115,7 @@ def _about(label: Label) -> str:
             else ""
         )
         credits = [
-            f"Recognised by {_link('a photo', matched.get('link'))} of {escape(who)}{licence}"
+            f"Recognised from {_link('a photo', matched.get('link'))} by {escape(who)}{licence}"
         ]
         credits += [
             escape(part) for part in (label.credit or "").split("; ") if part.startswith("text: ")

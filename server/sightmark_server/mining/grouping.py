@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sightmark_server.mining import boxes, clustering
+from sightmark_server.mining import boxes, clustering, cores
 from sightmark_server.mining.clustering import Bond
 from sightmark_server.mining.links import Link
 from sightmark_server.mining.photo import About
@@ -49,7 +49,7 @@ def group(photos: Sequence[Photo], stored: Sequence[Link], min_photos: int) -> G
     has_many_users = len({p.about.user for p in photos if p.about and p.about.user}) >= _MANY_USERS
 
     result = Grouping()
-    for cluster in clustering.clusters(bonds):
+    for cluster in sorted(cores.objects_among(bonds, {(k.first, k.second): k for k in links})):
         made = Group(None, {place: photos[place] for place in cluster})
         if taken := clustering.spread_owners(cluster, touching, owners):
             owners |= taken

@@ -11,12 +11,12 @@ from sightmark_protocol.errors import PictureError
 from sightmark_server import parallel
 from sightmark_server.catalogue.additions import clean_text
 from sightmark_server.catalogue.database import Database
-from sightmark_server.mining import collection, links, store
+from sightmark_server.mining import collection, store
 from sightmark_server.mining.collection import Source
-from sightmark_server.mining.links import Link
-from sightmark_server.mining.matcher import Matcher, cell_of_photo
+from sightmark_server.mining.linker import Linker
+from sightmark_server.mining.matcher import cell_of_photo
 from sightmark_server.mining.sketch import PlainError, Sketch
-from sightmark_server.mining.store import Photo, Sketches
+from sightmark_server.mining.store import Photo
 
 _Item = TypeVar("_Item")
 Watcher = Callable[[Iterable[Any], str, int], Iterable[Any]]  # steps, their label and their number
@@ -84,25 +84,12 @@ def link_new(database: Database, watch: Watcher) -> None:
     with database.reading():
         photos = store.photos_of(database)
         waiting = {photo for (photo,) in database.execute("SELECT photo FROM unlinked")}
-    sketches, tried = Sketches(database), set()
-    matcher = Matcher(photos, sketches)
-
-    def links_from(photo: Photo) -> tuple[Photo, list[Link]]:
-        found, own = [], sketches.cached(photo.number)
-        for other in matcher.candidates(own, cell_of_photo(photo), photo.number) if own else ():
-            first, second = (each.number for each in sorted((photo, other), key=lambda p: p.sha256))
-            if (first, second) not in tried:
-                tried.add((first, second))
-                ours, theirs = sketches.cached(first), sketches.cached(second)
-                if ours and theirs and (places := links.matched_places(ours, theirs)) is not None:
-                    found.append(Link(first, second, places))
-        return photo, found
-
-    new = sorted((photo for photo in photos if photo.number in waiting), key=cell_of_photo)
-    for batch in batches(watch(parallel.mapped(links_from, new), "Matching", len(new))):
+    new = sorted((p for p in photos if p.number in waiting), key=cell_of_photo)
+    found = parallel.mapped(Linker(database, photos).links_from, new)
+    for batch in batches(zip(new, watch(found, "Matching", len(new)), strict=True)):
         with database.writing():
-            for photo, found in batch:
-                store.put_links(database, found)
+            for photo, own in batch:
+                store.put_links(database, own)
                 database.execute("DELETE FROM unlinked WHERE photo = ?", photo.number)
 
 

@@ -7,14 +7,13 @@ import cv2
 import numpy as np
 
 from sightmark_protocol import geometry
-from sightmark_protocol.geometry import Array
+from sightmark_protocol.geometry import Array, Size
 from sightmark_server.mining.sketch import Sketch
 from sightmark_server.recognition import matching
 from sightmark_server.recognition.matching import Matches
 
-MIN_MATCHES = 7
+MIN_MATCHES = 4  # enough to aim a close look
 STEPS = 256  # of a place, across a photo
-_MIN_AGREEING = 5
 _MAX_KEPT = 250
 _REACH = 0.03  # of the matched area's size: room for parallax
 _PASTED_PIXELS, _PASTED_TURN, _PASTED_SHARE = 1.3, math.radians(0.6), 0.7
@@ -43,9 +42,10 @@ def matched_places(first: Sketch, second: Sketch) -> Array | None:
     matches = matching.match(first.vectors, second.scorer, max_ratio=0.97)
     for _ in range(3):
         fit = matching.fit(first.keypoints, second.keypoints, matches[matches.ratios < 0.9])
-        if fit is None or len(fit.group) < _MIN_AGREEING:
+        if fit is None:
             return None
-        pasted = _pasted_area(first, second, fit.group)
+        points = first.keypoints[fit.group.query, :2], second.keypoints[fit.group.reference, :2]
+        pasted = pasted_area(*points, (first.frame, second.frame))
         if pasted is None:
             return _places(first, second, _supporting(first, second, matches, fit))
         # A watermark says nothing, but what lies around it may.
@@ -77,19 +77,25 @@ def _places(first: Sketch, second: Sketch, matches: Matches) -> Array | None:
         (sketch.keypoints[rows, :2] + 0.5) / sketch.frame
         for sketch, rows in ((first, matches.query), (second, matches.reference))
     ]
-    places = (np.hstack(shares) * STEPS).clip(0, STEPS - 1).astype(np.uint8)
+    places = distinct_places(np.hstack(shares))
+    return places if len(places) >= MIN_MATCHES else None
+
+
+def distinct_places(shares: Array) -> Array:
+    places = (shares * STEPS).clip(0, STEPS - 1).astype(np.uint8)
     for side in (0, 2):  # a blob is often found at two scales
         spots = places[:, side] // 3 * np.uint16(STEPS) + places[:, side + 1] // 3
         places = places[np.sort(np.unique(spots, return_index=True)[1])]
-    return places[:: len(places) // _MAX_KEPT + 1] if len(places) >= MIN_MATCHES else None
+    return places[:: len(places) // _MAX_KEPT + 1]
 
 
-def _pasted_area(first: Sketch, second: Sketch, group: Matches) -> tuple[int, int, int, int] | None:
+def pasted_area(
+    target: Array, source: Array, frames: tuple[Size, Size]
+) -> tuple[int, int, int, int] | None:
     """Two photographs never agree to the pixel and the degree; a watermark or caption does.
 
     So do a photo and its copy or crop, but over most of one of them.
     """
-    source, target = second.keypoints[group.reference, :2], first.keypoints[group.query, :2]
     map_, is_exact = cv2.estimateAffinePartial2D(
         source, target, ransacReprojThreshold=_PASTED_PIXELS, maxIters=60
     )
@@ -101,7 +107,7 @@ def _pasted_area(first: Sketch, second: Sketch, group: Matches) -> tuple[int, in
         return None
     exact = is_exact.ravel() > 0
     areas = (
-        cv2.contourArea(cv2.convexHull(points[exact])) / math.prod(sketch.frame)
-        for points, sketch in ((source, second), (target, first))
+        cv2.contourArea(cv2.convexHull(points[exact])) / math.prod(frame)
+        for points, frame in zip((target, source), frames, strict=True)
     )
     return cv2.boundingRect(target[exact]) if max(areas) < _COPY_AREA else None

@@ -208,6 +208,7 @@ class _Miner:
             )
         estimator, sketches = expansion.Estimator(abouts), Sketches(database)
         sources: list[Source] = []
+        proposed = 0
         found: dict[str, Article] = {}
         asked: dict[str, list[str]] = defaultdict(list)
         try:
@@ -215,15 +216,15 @@ class _Miner:
                 group, written = draft.group, self._written(object_id)[1]
                 place = describing.centre_of([a.position for a in group.abouts if a.position])
                 if options.expand and len(group.photos) < _SMALL_OBJECT:
+                    queries = estimator.queries(group.abouts, draft.labels)
                     matcher = Matcher(list(group.photos.values()), sketches)
-                    for query in estimator.queries(group.abouts, draft.labels):
-                        if query.rate < options.min_match_rate:
-                            self.report.skipped_queries += 1
-                        elif (name := f"{options.expand}: {query.words}") not in written.get(
-                            "asked", ()
-                        ):
-                            sources += online.more_photos(query.words, matcher, place)
-                            asked[object_id].append(name)
+                    before = written.get("asked", {}).get(options.expand, ())
+                    proposed += len(queries)
+                    new = [query for query in queries if query.words not in before]
+                    chosen = expansion.promising(new, options.min_match_rate)
+                    for query, more in online.expand(chosen, matcher, place):
+                        sources += more
+                        asked[object_id].append(query.words)
                 has_article = (written.get("article") or {}).get("is_about_it")
                 if options.wikipedia and services.has_wikipedia and not has_article:
                     found |= {
@@ -233,12 +234,13 @@ class _Miner:
             self.report.problems.append(str(error))
         self.take(sources)
         self.settle(list(found.values()))
-        self.report.queries, self.report.found_photos = sum(map(len, asked.values())), len(sources)
+        self.report.queries, self.report.found_photos = online.searches, len(sources)
+        self.report.skipped_queries = proposed - online.searches
         for object_id, names in asked.items():
             number, written = self._written(object_id)
             with database.writing():
                 if number and store.written_for(database, number) is not None:
-                    written["asked"] = [*written.get("asked", ()), *names]
+                    written.setdefault("asked", {}).setdefault(options.expand, []).extend(names)
                     database.put("mined", {"number": number, "written": json.dumps(written)})
 
     def _is_enrolled(self, group: grouping.Group) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,10 +16,12 @@ from sightmark_server.mining.crawling.area import Area, metres_between
 from sightmark_server.mining.crawling.service import Listed
 from sightmark_server.mining.crawling.services import Services, fetch_picture, understood
 from sightmark_server.mining.crawling.web import RefusedError
+from sightmark_server.mining.expansion import Query
 from sightmark_server.mining.matcher import Matcher
 from sightmark_server.mining.sketch import Sketch
 
 _RESULTS, _PATIENCE = 60, 15  # a query is given up after this many in a row that do not match
+_CACHED = 256
 _ELSEWHERE_M, _HERE_M = 20_000, 1000
 _ARTICLE_REACH_M, _ARTICLES_A_WAY = 300, 3
 
@@ -29,24 +32,47 @@ class Online:
     ) -> None:
         """`known` has the links of the photos that are there already."""
         self._services, self._scratch, self._barred, self._known = services, scratch, barred, known
+        self._sketch_of = functools.lru_cache(_CACHED)(lambda path: Sketch.of(path.read_bytes()))
+        self.searches = 0
         self._articles: dict[int, list[Article]] = {}
 
-    def more_photos(self, words: str, matcher: Matcher, place: Position | None) -> Iterator[Source]:
-        """Those of a query's results that match the photos in `matcher`."""
-        misses = 0
+    def expand(
+        self, queries: Iterable[Query], matcher: Matcher, place: Position | None
+    ) -> Iterator[tuple[Query, list[Source]]]:
+        """For one object, whose photos are in `matcher`."""
+        tried: set[str] = set()
+        exhausted: list[frozenset[str]] = []
+        for query in queries:
+            if query.narrows(exhausted):
+                yield query, []
+                continue
+            self.searches += 1
+            found, is_all = self._more_photos(query.words, matcher, place, tried)
+            exhausted += [query.keys] * is_all
+            yield query, found
+
+    def _more_photos(
+        self, words: str, matcher: Matcher, place: Position | None, tried: set[str]
+    ) -> tuple[list[Source], bool]:
+        """Those of a query's results that match the photos in `matcher`, and whether all results
+        were seen. `tried` has, and gains, the ids that were held against that matcher."""
+        found, misses, count = [], 0, 0
         with contextlib.suppress(RefusedError), understood():
             for listed in self._services.photos.search(words, _RESULTS):
+                count += 1
                 at = listed.about.position
                 apart_m = metres_between(at, place) if at and place else 0
-                is_new = (
-                    listed.about.link not in self._known and not self._barred & listed.about.people
-                )
-                if is_new and apart_m < _ELSEWHERE_M:
-                    source = self._if_matching(listed, matcher, has_good_place=apart_m < _HERE_M)
-                    misses = 0 if source else misses + 1
-                    yield from filter(None, [source])
+                is_known = listed.id in tried or listed.about.link in self._known
+                if is_known or self._barred & listed.about.people or apart_m >= _ELSEWHERE_M:
+                    continue
+                tried.add(listed.id)
+                source = self._if_matching(listed, matcher, has_good_place=apart_m < _HERE_M)
+                misses = 0 if source else misses + 1
+                found += [source] if source else []
                 if misses >= _PATIENCE:
-                    return
+                    return found, False
+            return found, count < _RESULTS
+        return found, False
 
     def articles(self, names: Iterable[str], place: Position | None) -> list[Article]:
         """By text and by position, with their pictures fetched."""
@@ -76,7 +102,7 @@ class Online:
                 (path := self._scratch / f"{listed.id}{suffix}").write_bytes(data)
             if any(
                 len(places) >= clustering.MIN_STRENGTH
-                for _, places in matcher.matches(Sketch.of(path.read_bytes()))
+                for _, places in matcher.matches(self._sketch_of(path))
             ):
                 self._known.add(listed.about.link or listed.id)
                 unplaced = dataclasses.replace(listed.about, latitude=None, longitude=None)

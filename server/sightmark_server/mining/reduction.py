@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from sightmark_server.mining.clustering import Bond
 
-_ALIKE = 45  # matches, from which two photos are the same view
+_ALIKE = 36  # matches, from which two photos are the same view
 
 
 def representatives(photos: Sequence[int], bonds: Iterable[Bond], alike: int = _ALIKE) -> list[int]:
@@ -24,12 +24,18 @@ def representatives(photos: Sequence[int], bonds: Iterable[Bond], alike: int = _
         ):
             ours += theirs
             segment_of |= dict.fromkeys(theirs, ours)
+    scores = typicality(own)
 
-    def typicality(photo: int) -> tuple[float, int]:
-        return sum(strength**0.5 for strength in strengths[photo].values()), photo
+    def rank(photo: int) -> tuple[float, int]:
+        return scores[photo], photo
 
-    return sorted(
-        {max(segment, key=typicality) for segment in segment_of.values()},
-        key=typicality,
-        reverse=True,
-    )
+    chosen = {max(segment, key=rank) for segment in segment_of.values()}
+    return sorted(chosen, key=rank, reverse=True)
+
+
+def typicality(bonds: Iterable[Bond]) -> dict[int, float]:
+    scores: dict[int, float] = defaultdict(float)
+    for strength, *photos in bonds:
+        for photo in photos:
+            scores[photo] += strength**0.5
+    return scores

@@ -35,16 +35,27 @@ def inside(cells: Array, points: Array) -> Array:
 
 
 def in_box(box: Box, points: Array) -> Array:
-    shares = (points + 0.5) / STEPS
+    return within(box, (points + 0.5) / STEPS)
+
+
+def within(box: Box, shares: Array) -> Array:
     return np.minimum(shares - box[:2], box[2:] - shares).min(axis=1) >= 0
+
+
+def affine(source: Array, target: Array) -> Array:
+    return np.linalg.lstsq(np.column_stack([source, np.ones(len(source))]), target, rcond=None)[0].T
 
 
 def area(box: Box) -> float:
     return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)
 
 
+def shared(first: Box, second: Box) -> float:
+    left, top = max(first[0], second[0]), max(first[1], second[1])
+    return area((left, top, min(first[2], second[2]), min(first[3], second[3])))
+
+
 def overlap(first: Box, second: Box) -> float:
     """Intersection over union."""
-    left, top = max(first[0], second[0]), max(first[1], second[1])
-    shared = area((left, top, min(first[2], second[2]), min(first[3], second[3])))
-    return shared / max(area(first) + area(second) - shared, 1e-12)
+    both = shared(first, second)
+    return both / max(area(first) + area(second) - both, 1e-12)

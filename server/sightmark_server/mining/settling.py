@@ -1,6 +1,5 @@
 """Making the catalogue hold what the groups say: objects' members, views and details."""
 
-import hashlib
 import json
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -49,7 +48,7 @@ def prepare(
     """`indexed` has the hashes of the object's pictures."""
     group, files = draft.group, {}
     for place, photo in group.photos.items():
-        if file := photo.stored_file(catalogue) or _copy(photo, scratch, draft.copies):
+        if file := photo.stored_file(catalogue) or _copy(photo, catalogue, scratch, draft.copies):
             files[place] = file
     for place in reduce(list(files), group.bonds):
         photo, box = group.photos[place], group.boxes[place]
@@ -108,13 +107,8 @@ def apply(database: Database, change: Change, draft: Draft) -> str | None:
     return object_id
 
 
-def _copy(photo: Photo, scratch: Path, copies: dict[str, Path]) -> Path | None:
-    """None if its folder has gone or changed since it was read."""
-    try:
-        data = picture_files.read_file(Path(photo.path))
-    except PictureError:
-        return None
-    if hashlib.sha256(data).hexdigest() != photo.sha256:
+def _copy(photo: Photo, catalogue: Path, scratch: Path, copies: dict[str, Path]) -> Path | None:
+    if (data := photo.read(catalogue)) is None:
         return None
     copies[photo.sha256] = path = scratch / uuid.uuid4().hex
     with durable.new_file(path) as file:

@@ -1,12 +1,15 @@
 """Mining's tables. Call these inside a transaction, but for `Sketches`."""
 
 import functools
+import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sightmark_protocol import picture_files
+from sightmark_protocol.errors import PictureError
 from sightmark_protocol.geometry import Size
 from sightmark_server.catalogue import originals
 from sightmark_server.catalogue.database import Database
@@ -32,6 +35,14 @@ class Photo:
     def stored_file(self, catalogue: Path) -> Path | None:
         path = originals.path_of(catalogue, self.sha256)
         return path if path.is_file() else None
+
+    def read(self, catalogue: Path) -> bytes | None:
+        """None if it is not stored, and its folder has gone or changed since it was read."""
+        try:
+            data = picture_files.read_file(self.stored_file(catalogue) or Path(self.path))
+        except PictureError:
+            return None
+        return data if hashlib.sha256(data).hexdigest() == self.sha256 else None
 
 
 def photos_of(database: Database, object_number: int | None = None) -> list[Photo]:

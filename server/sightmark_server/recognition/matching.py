@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from sightmark_protocol.geometry import Array
+from sightmark_protocol import geometry
+from sightmark_protocol.geometry import Array, Size
 from sightmark_server.features import codebook
 from sightmark_server.jit import kernel
 
 _MAX_PROPOSALS = 64
 _MIN_INLIERS = 4
+_REACH = 0.05  # of a picture's size: room for the parallax of a solid
 _MIN_FOR_AFFINE = 6
 _MIN_FOR_PERSPECTIVE = 10  # fewer matches give a wild homography, so they get an affine map
 
@@ -76,7 +78,19 @@ def fit(query_keypoints: Array, reference_keypoints: Array, matches: Matches) ->
     return Fit(homography / (homography[2] @ centre), group)
 
 
-def near(
+def refit(query_keypoints: Array, expected: Array, matches: Matches, size: Size) -> Fit | None:
+    """For features of two pictures of one size that are roughly aligned already."""
+    reach = _REACH * (size[0] * size[1]) ** 0.5
+    rough = fit(query_keypoints, expected, _near(query_keypoints, expected, matches, 4 * reach))
+    if rough is None:
+        return None
+    moved = expected.copy()
+    moved[:, :2] = geometry.project(rough.query_from_reference, expected[:, :2])
+    support = _near(query_keypoints, moved, matches, reach)
+    return Fit(rough.query_from_reference, support) if len(support) >= _MIN_INLIERS else None
+
+
+def _near(
     query_keypoints: Array, reference_keypoints: Array, matches: Matches, reach: float
 ) -> Matches:
     """The matches that barely move, turn or grow: one for each reference feature."""

@@ -20,7 +20,6 @@ _MAX_WEIGHED = 150
 _MIN_ALIGNED_SHARE = 0.3
 _RECTIFIED_PIXELS = 560 * 420
 _RECTIFIED = Selection(count=1000)
-_REACH = 0.05  # of the view's size: room for the parallax of a solid
 _SPREAD_GRID = 10
 _SPOT_PIXELS = 12
 _OTHER_VIEW_VOTE = 0.6
@@ -89,18 +88,10 @@ def second_match(query: Pyramid, first: Evidence) -> Evidence | None:
     expected[:, 2] *= look_from_view[0, 0]
 
     matches = matching.match(look.vectors, view.scorer, max_ratio=0.97)
-    reach = _REACH * (size[0] * size[1]) ** 0.5
-    fit = matching.fit(
-        look.keypoints, expected, matching.near(look.keypoints, expected, matches, 4 * reach)
-    )
-    if fit is None:
+    if (fit := matching.refit(look.keypoints, expected, matches, size)) is None:
         return None
-    expected[:, :2] = geometry.project(fit.query_from_reference, expected[:, :2])
-    support = matching.near(look.keypoints, expected, matches, reach)
     query_from_view = query_from_look @ fit.query_from_reference @ look_from_view
-    if len(support) < _MIN_INLIERS:
-        return None
-    return _evidence(query, view, query_from_view, support, look.places(support.query))
+    return _evidence(query, view, query_from_view, fit.group, look.places(fit.group.query))
 
 
 def spread(catalogue: Snapshot, best: Evidence, other_views: Iterable[Evidence]) -> float:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from sightmark.catalogue import Catalogue
 from sightmark_server.mining import regions
 from sightmark_server.mining.photo import About
 from sightmark_server.mining.regions import Box
+
+_Labeller = Callable[[Path], Sequence[tuple[str, Box | None]]]
 
 
 @dataclass(frozen=True)
@@ -60,26 +62,44 @@ class Oxford:
             for listed in catalogue.objects()
         }
 
-    def score(self, catalogue: Catalogue, asked: Iterable[Path]) -> Counter[str]:
+    def gathered(self, clusters: Sequence[set[Path]]) -> tuple[dict[str, float], dict[str, float]]:
+        """By landmark: the share of its photos in one cluster, and that cluster's purity."""
+        shares, purities = {}, {}
+        for each in self.landmarks:
+            best = max(clusters, key=lambda cluster: len(cluster & each.photos), default=set())
+            shares[each.name] = len(best & each.photos) / len(each.photos)
+            purities[each.name] = len(best & each.photos) / max(len(best - each.junk), 1)
+        return shares, purities
+
+    def recognised(self, catalogue: Catalogue, asked: Iterable[Path]) -> Counter[str]:
+        return self._score(
+            catalogue, asked, lambda photo: [(each.id, None) for each in catalogue.recognize(photo)]
+        )
+
+    def annotated(self, catalogue: Catalogue, asked: Iterable[Path]) -> Counter[str]:
+        return self._score(
+            catalogue,
+            asked,
+            lambda photo: [(o.id, o.box) for o in catalogue.annotate(photo).objects],
+        )
+
+    def _score(self, catalogue: Catalogue, asked: Iterable[Path], label: _Labeller) -> Counter[str]:
         """An object stands for the landmark that most of its labelled photos show. A label is wrong
         if the truth says that the photo does not show that landmark at all."""
         stands_for = {}
         for object_id, photos in self.members(catalogue).items():
             votes = Counter(filter(None, map(self.shown_in, photos)))
-            stands_for[object_id] = max(
-                votes, key=lambda each: (votes[each], each.name), default=None
-            )
+            if votes:
+                stands_for[object_id] = max(votes, key=lambda each: (votes[each], each.name))
         counts: Counter[str] = Counter()
         for photo in asked:
             truth = self.shown_in(photo)
-            labels = [(stands_for[each.id], each.box) for each in catalogue.annotate(photo).objects]
-            right = [box for landmark, box in labels if landmark and landmark is truth]
+            labels = [(stands_for[name], box) for name, box in label(photo) if name in stands_for]
+            right = [box for landmark, box in labels if landmark is truth]
             counts["asked"] += truth is not None
             counts["right"] += bool(right)
-            counts["wrong"] += sum(
-                photo not in each.photos | each.junk for each, _ in labels if each
-            )
-            if right and photo in self.boxes:
+            counts["wrong"] += sum(photo not in each.photos | each.junk for each, _ in labels)
+            if right and right[0] and photo in self.boxes:
                 counts["boxed"] += 1
                 counts["well boxed"] += regions.overlap(right[0], self.boxes[photo]) > 0.5
         return counts

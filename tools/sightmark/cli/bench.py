@@ -26,6 +26,9 @@ class Suite(enum.Enum):
     SERVICE = "service"
     ENDURANCE = "endurance"
     NETWORK = "network"
+    MINING = "mining"
+    EXPANSION = "expansion"
+    LABELS = "labels"
     TRACKING = "tracking"
     PARTICULARS = "particulars"
     CLIPS = "clips"
@@ -82,6 +85,9 @@ def bench(
         device,
         endurance,
         enrolment,
+        expansion,
+        labels,
+        mining,
         network,
         orientation,
         particulars,
@@ -105,6 +111,9 @@ def bench(
         Suite.SERVICE: service.run,
         Suite.ENDURANCE: endurance.run,
         Suite.NETWORK: network.run,
+        Suite.MINING: mining.run,
+        Suite.EXPANSION: expansion.run,
+        Suite.LABELS: labels.run,
         Suite.TRACKING: tracking.simulated,
         Suite.PARTICULARS: particulars.run,
         Suite.CLIPS: tracking.recorded,

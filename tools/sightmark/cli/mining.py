@@ -219,7 +219,7 @@ def show_report(report: "MineReport") -> None:
             report.queries,
             f"searches made, which found {output.counted(report.found_photos, 'photo')}",
         ),
-        (report.skipped_queries, "searches skipped as unpromising"),
+        (report.skipped_queries, "searches skipped as unpromising or needless"),
     ):
         if count:
             output.show(f"  {text}: {count:,}")

@@ -4,6 +4,7 @@ import contextlib
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -49,11 +50,17 @@ def flann(references: Sequence[sift.Described]) -> Ranker:
     return rank
 
 
-def asmk(references: Sequence[sift.Described]) -> Ranker:
+def asmk(references: Sequence[sift.Described], trained: Any = None) -> Ranker:
+    with contextlib.redirect_stdout(sys.stderr):
+        method = (trained or trained_asmk(references)).build_ivf(*stacked(references))
+    return lambda query: method.query_ivf(query, np.zeros(len(query), int))[2][0]
+
+
+def trained_asmk(references: Sequence[sift.Described]) -> Any:
     """The `asmk` package: 8,192 words trained on the catalogue, binary, 5 assignments, alpha 3."""
     from asmk.asmk_method import ASMKMethod
 
-    descriptors, owners = stacked(references)
+    descriptors, _ = stacked(references)
     parameters = {
         "index": {"gpu_id": None},
         "train_codebook": {"codebook": {"size": min(8192, len(descriptors) // 40)}},
@@ -71,9 +78,7 @@ def asmk(references: Sequence[sift.Described]) -> Ranker:
         },
     }
     with contextlib.redirect_stdout(sys.stderr):
-        method = ASMKMethod.initialize_untrained(parameters).train_codebook(descriptors)
-        method = method.build_ivf(descriptors, owners)
-    return lambda query: method.query_ivf(query, np.zeros(len(query), int))[2][0]
+        return ASMKMethod.initialize_untrained(parameters).train_codebook(descriptors)
 
 
 def stacked(references: Sequence[sift.Described]) -> tuple[Array, Array]:
