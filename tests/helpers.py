@@ -7,11 +7,11 @@ import time
 import numpy as np
 
 import sightmark
-from sightmark.bench.clips import corner_error
 from sightmark.simulator import scene
 from sightmark.simulator.script import Script
 from sightmark.simulator.sequence import Sequence, SequenceOptions
 from sightmark_edge.events import Frame
+from sightmark_edge.results import corner_distance
 
 COMMAND = [sys.executable, "-m", "sightmark"]
 
@@ -85,5 +85,7 @@ def errors(sequence, results, first=3):
         truth = sequence.truth(result.frame)[0]
         if truth.visible >= 0.5:
             corners = [o.corners for o in result.objects if o.id == truth.id and o.corners]
-            found.append(corner_error(np.array(corners[0]), truth.corners) if corners else np.inf)
+            found.append(
+                corner_distance(np.array(corners[0]), truth.corners) if corners else np.inf
+            )
     return np.array(found)

@@ -12,6 +12,7 @@ from sightmark.bench.peers.trackers import LucasKanadeChain, OrbEachFrame
 from sightmark.bench.search import average_precision
 from sightmark.simulator.sequence import SequenceOptions
 from sightmark_edge.events import Frame
+from sightmark_edge.results import corner_distance
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,7 @@ def test_frames_before_the_first_reply_count_against_us(clip, endpoint):
 def test_the_sift_fit_agrees_with_exact_truth(clip):
     frames = [event for event in clip.events if isinstance(event, Frame)][:3]
     for fit, truth in zip(clips.sift_fits(clip.reference, frames), clip.truth, strict=False):
-        assert clips.corner_error(fit, truth) < 1
+        assert corner_distance(fit, truth) < 1
 
 
 def test_average_precision_skips_junk_and_the_query():

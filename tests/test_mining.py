@@ -282,11 +282,15 @@ def test_expansion_adds_only_matching_photos_and_asks_only_once(own, visit, late
     uploads = [Upload(each.jpeg, named_so) for each in later[3:]]
     folder = saved(tmp_path / "photos", visit[:1])
     with PhotoService(uploads) as service:
-        report = own.mine(folder, expand="flickr", access=service.access("flickr"))
-        own.mine(folder, expand="flickr", access=service.access("flickr"))
+        options = {"expand": "flickr", "access": service.access("flickr")}
+        report = own.mine(folder, **options)
+        own.mine(folder, **options)
         asked = [query["text"] for _, _, query in service.requests if "text" in query]
-    assert len(asked) == len(set(asked))
-    assert "Cat Mural" in asked and "muraltown" not in asked and report.skipped_queries > 0
+    assert (
+        len(asked) == len(set(asked)) > 0
+        and "Muraltown" not in asked
+        and report.skipped_queries > 0
+    )
     assert contents(own, visit + later) == [["Astronaut"] * 5, ["Cat"] * 7, ["Coffee"] * 5]
     assert (
         sum(

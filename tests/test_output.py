@@ -6,10 +6,10 @@ import pytest
 
 import sightmark
 from helpers import film, track
-from sightmark.bench.clips import corner_error
 from sightmark.simulator.script import SCRIPTS, Script
 from sightmark_edge.events import MILLISECOND, SECOND, Frame
 from sightmark_edge.fusion import quaternions
+from sightmark_edge.results import corner_distance
 from sightmark_edge.tracking.pose import PoseFollower
 from sightmark_edge.tracking.request_size import RequestSize
 from sightmark_protocol import geometry, pictures
@@ -66,9 +66,9 @@ def test_prediction_for_a_display_time_beats_the_last_frame(endpoint, astronaut)
             if last and last.objects:
                 truth = sequence.truth(last.frame + 1)[0].corners
                 predicted.append(
-                    corner_error(np.array(session.predict(event.t_ns)[0].corners), truth)
+                    corner_distance(np.array(session.predict(event.t_ns)[0].corners), truth)
                 )
-                stale.append(corner_error(np.array(last.objects[0].corners), truth))
+                stale.append(corner_distance(np.array(last.objects[0].corners), truth))
             last = session.track(event.pixels, event.t_ns)
     assert max(predicted) < 2 < 10 < max(stale)
 

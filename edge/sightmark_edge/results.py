@@ -1,11 +1,11 @@
 """What the edge says about each frame."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from sightmark_edge.events import Quaternion, Vector
+from sightmark_protocol.geometry import Array
 from sightmark_protocol.messages import Corners, Point
 
 State = Literal["visual", "inertial", "offscreen"]
@@ -90,9 +90,7 @@ class FrameResult:
         }
 
 
-def corner_distance(
-    first: Sequence[Sequence[float]] | None, second: Sequence[Sequence[float]] | None
-) -> float:
+def corner_distance(first: Corners | Array | None, second: Corners | Array | None) -> float:
     """The mean over the four, in pixels."""
     if first is None or second is None:
         return math.inf

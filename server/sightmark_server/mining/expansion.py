@@ -8,7 +8,7 @@ from sightmark_server.mining import labels, terms
 from sightmark_server.mining.labels import Labels
 from sightmark_server.mining.photo import About
 
-USUAL_MIN_RATE = 0.05
+USUAL_MIN_RATE = 0.04
 _MOST_QUERIES = 10  # for an object
 _STRANGERS = 40.0  # users elsewhere who use one word; each further word divides them
 _NARROWING = 4.0
@@ -33,7 +33,7 @@ def promising(queries: Iterable[Query], min_rate: float) -> list[Query]:
 
 
 class Estimator:
-    """Of the users here whose words fit a query, how many photographed the object? The service
+    """Of the photos here whose words fit a query, how many show the object? The service
     has strangers too, and the shorter the query, the more of them fit it."""
 
     def __init__(self, collection: Sequence[About]) -> None:
@@ -59,12 +59,9 @@ class Estimator:
         words = terms.content_words(text)
         fitting = set.intersection(*(self._holders.get(word, set()) for word in words))
         fitting |= self._holders.get(terms.key_of(text), set())
-        voices = [
-            (about.user or place, about in own)
-            for place in fitting
-            for about in [self._collection[place]]
-        ]
-        inside = {user for user, is_own in voices if is_own}
-        outside = {user for user, is_own in voices if not is_own}
+        ours = {place for place in fitting if self._collection[place] in own}
+        users = len({self._collection[place].user or place for place in ours})
         narrowing = sum(0.5 if word in terms.KINDS else 1 for word in words) - 1
-        return len(inside) / (len(inside) + len(outside) + _STRANGERS / _NARROWING**narrowing)
+        return (
+            len(ours) / max(len(fitting), 1) * users / (users + _STRANGERS / _NARROWING**narrowing)
+        )

@@ -72,7 +72,7 @@ class Matcher:
         self, sketch: Sketch, position: Position | None = None
     ) -> Iterator[tuple[Photo, Array]]:
         """For a picture from elsewhere: the photos that it is linked to, and where."""
-        for photo in self.candidates(sketch, cell_of(position)):
+        for photo in itertools.islice(self.candidates(sketch, cell_of(position)), _VERIFIED // 2):
             other = self._sketches.cached(photo.number)
             if other is not None and (places := links.matched_places(sketch, other)) is not None:
                 yield photo, places

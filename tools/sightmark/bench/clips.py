@@ -13,6 +13,7 @@ from sightmark.simulator import scene, script, sequence
 from sightmark_edge.calibration import Calibration
 from sightmark_edge.events import Event, Frame
 from sightmark_edge.opening import open_source
+from sightmark_edge.results import corner_distance
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.geometry import Array
 
@@ -76,10 +77,5 @@ def sift_fits(reference: Array, frames: Sequence[Frame]) -> Iterator[Array | Non
             continue
         rows = random.permutation(len(located.query_points))
         halves = least_squares(located, rows[0::2]), least_squares(located, rows[1::2])
-        is_sound = corner_error(*halves) < _MAX_SOUND_DISAGREEMENT
+        is_sound = corner_distance(*halves) < _MAX_SOUND_DISAGREEMENT
         yield geometry.outline(located.query_from_object) if is_sound else None
-
-
-def corner_error(corners: Array, truth: Array) -> float:
-    """The mean distance between matching corners, on screen or off it."""
-    return float(np.linalg.norm(corners - truth, axis=1).mean())

@@ -13,7 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sightmark.bench import clips, data
+from sightmark.bench import data
 from sightmark.bench.machine import one_core
 from sightmark.bench.table import Row, Table
 from sightmark.catalogue import Catalogue
@@ -27,7 +27,7 @@ from sightmark_edge.events import SECOND, Frame, RequestFailed
 from sightmark_edge.fusion import quaternions
 from sightmark_edge.link.services import Services
 from sightmark_edge.link.switchboard import Service
-from sightmark_edge.results import FrameResult
+from sightmark_edge.results import FrameResult, corner_distance
 from sightmark_edge.tracking.request_size import STEPS
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.geometry import Array
@@ -276,9 +276,7 @@ def _error(film: Sequence, result: FrameResult) -> float:
     truth = film.truth(result.frame)[0].corners
     corners = result.objects[0].corners if result.objects else None
     return (
-        math.inf
-        if corners is None or truth is None
-        else clips.corner_error(np.array(corners), truth)
+        math.inf if corners is None or truth is None else corner_distance(np.array(corners), truth)
     )
 
 

@@ -20,6 +20,7 @@ from sightmark.session import Session
 from sightmark.simulator import export, scene
 from sightmark.simulator.sequence import SequenceOptions
 from sightmark_edge.events import MILLISECOND, Frame
+from sightmark_edge.results import corner_distance
 from sightmark_protocol import pictures
 from sightmark_protocol.geometry import Array
 
@@ -53,7 +54,7 @@ class Run:
         self.times_ms.append(ms)
         self.held += corners is not None
         if truth is not None:
-            self.errors.append(np.inf if corners is None else clips.corner_error(corners, truth))
+            self.errors.append(np.inf if corners is None else corner_distance(corners, truth))
 
     def extend(self, other: "Run") -> None:
         self.errors += other.errors
