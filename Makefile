@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check bench
+.PHONY: demo models test check bench
 
 demo: .venv/installed
 	$(BIN)/sightmark demo
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# Real models, for the tests and benchmarks that are skipped without them.
+models: .venv/installed
+	$(BIN)/python tools/fetch_models.py .models
 
 check: .venv/installed
 	$(BIN)/ruff check .
@@ -18,7 +22,7 @@ check: .venv/installed
 # DATA names a folder of real photos and clips; see docs/benchmarks.md.
 bench: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
-	$(BIN)/sightmark bench $(if $(DATA),--data '$(DATA)')
+	$(BIN)/sightmark bench $(if $(DATA),--data '$(DATA)') $(if $(wildcard .models),--models .models)
 
 # Debian's python3 comes without ensurepip, so there the system's pip fills the environment.
 .venv/installed: pyproject.toml

@@ -126,3 +126,9 @@ def browser():
         pytest.skip("no Chromium")
     with playwright.sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=chromium(), args=list(QUIET_FLAGS))
+
+
+@pytest.fixture(scope="session")
+def models():
+    folder = Path(__file__).parents[1] / ".models"
+    return folder if (folder / "dinov2-small.onnx").exists() else pytest.skip("run `make models`")

@@ -215,3 +215,8 @@ def test_a_gyro_that_goes_wild_does_not_overrule_vision(endpoint, astronaut, rat
     wild = samples_only(lambda s: [dataclasses.replace(s, gyro=rate) if s.t_ns > 1.4e9 else s])
     sequence = film(astronaut, SCRIPTS["calm"])
     assert errors(sequence, track(sequence, endpoint, change=wild)).max() < 1
+
+
+def test_smooth_travel_is_not_taken_for_a_clock_offset(posters, endpoint):
+    sequence = film(posters, SCRIPTS["tour"], seconds=4, size=(480, 360), imu_offset_ms=0)
+    assert all(abs(result.imu.offset_ns) < 15e6 for result in track(sequence, endpoint))

@@ -157,7 +157,7 @@ def test_a_gyro_log_however_it_is_saved(tmp_path, text):
         (table("t,gx,gy,gz", lambda t, *v: ("1.4E+18", *v[:3])), "times repeat"),
         (table("", lambda t, *v: (t, *v[:4])), "columns are unclear"),
         (PLAIN.encode("utf-16").decode("latin-1"), "UTF-8"),
-        ("", "no rows"),
+        ("", "it is empty"),
     ],
     ids=itertools.count(),
 )

@@ -104,3 +104,8 @@ def test_a_manifests_doubtful_rows_are_named(tmp_path):
     assert len(sources) == 1 and "two ways" in problems[0] and "line 3" in problems[1]
     with pytest.raises(CatalogueError, match="no such folder"):
         collection.gather(tmp_path / "none", None)
+
+
+def test_a_hyphen_stays_in_a_name_but_parts_a_files_name():
+    assert first(crowd("Sacré-Cœur at dusk|", "Sacré-Cœur|", "my Sacré-Cœur|")) == "Sacré-Cœur"
+    assert first(crowd("carfax-tower-1|", "old-carfax-tower|", "carfax tower|")) == "carfax tower"

@@ -157,11 +157,12 @@ def test_panoramas_and_watermarks_do_not_join_objects(posters, empty, tmp_path):
     assert all(listed.id.startswith("object-") for listed in empty.objects())
 
 
-def test_one_link_or_one_photo_does_not_join_two_groups_but_two_links_do():
+def test_one_link_or_one_faint_photo_does_not_join_two_groups_but_two_links_do():
     groups = [Bond(50, a + n, b + n) for n in (0, 10) for a, b in ((1, 2), (2, 3), (1, 3), (3, 4))]
     apart = [[1, 2, 3, 4], [11, 12, 13, 14]]
     assert clustering.clusters([*groups, Bond(20, 1, 11)]) == apart
-    assert clustering.clusters([*groups, Bond(20, 1, 11), Bond(20, 1, 12)]) == apart
+    assert clustering.clusters([*groups, Bond(20, 1, 11), Bond(15, 1, 12)]) == apart
+    assert len(clustering.clusters([*groups, Bond(28, 1, 11), Bond(25, 1, 12)])) == 1
     assert len(clustering.clusters([*groups, Bond(20, 1, 11), Bond(13, 2, 12)])) == 1
 
 
@@ -286,11 +287,7 @@ def test_expansion_adds_only_matching_photos_and_asks_only_once(own, visit, late
         report = own.mine(folder, **options)
         own.mine(folder, **options)
         asked = [query["text"] for _, _, query in service.requests if "text" in query]
-    assert (
-        len(asked) == len(set(asked)) > 0
-        and "Muraltown" not in asked
-        and report.skipped_queries > 0
-    )
+    assert len(asked) == len(set(asked)) > 0 and "sunny" not in asked and report.skipped_queries > 0
     assert contents(own, visit + later) == [["Astronaut"] * 5, ["Cat"] * 7, ["Coffee"] * 5]
     assert (
         sum(
@@ -387,3 +384,21 @@ def test_annotate_finds_a_far_object_that_one_look_misses(mined, posters, tmp_pa
     (label,) = mined.annotate(photo).objects
     assert ids_in(mined, photo) == [] and label.title == "Astronaut Mural"
     assert regions.overlap(label.box, (*outline.min(axis=0), *outline.max(axis=0))) > 0.5
+
+
+def test_any_one_photo_can_be_removed_and_its_object_stays(own, later):
+    astronaut = own.objects()[0]
+    spare = next(p.name for p in own.photos(astronaut.id) if p.name not in astronaut.images)
+    for name in (spare, *astronaut.images):
+        own.remove(astronaut.id, image=name)
+    assert len(own.photos(astronaut.id)) == 4 - len(astronaut.images)
+    assert ids_in(own, later[0].jpeg) == [astronaut.id]
+
+
+def test_copies_and_previews_make_no_object(mined, visit, empty, tmp_path):
+    pixels = cv2.imdecode(np.frombuffer(visit[0].jpeg, np.uint8), cv2.IMREAD_COLOR)
+    copies = [town.Snapshot(pictures.encode_jpeg(pixels, q), About()) for q in (60, 75, 90)]
+    folder = saved(tmp_path / "photos", copies)
+    cli("annotate", ".", "--catalogue", mined, cwd=folder)
+    report = empty.mine(folder)
+    assert len(list(folder.rglob("*.jpg"))) == 6 and (report.photos, report.objects) == (3, [])

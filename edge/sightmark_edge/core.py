@@ -99,6 +99,8 @@ class Core:
                 else:  # later replies may count on its templates
                     for about in event.objects:
                         self._tracks.template(about.template_key, about.template)
+            case RequestFailed(is_declined=True):
+                self._requests.declined(event.request_id)
             case RequestFailed() if self._latest is not None:
                 self._requests.failed(event.request_id, self._latest)
             case CatalogueChanged():

@@ -55,6 +55,7 @@ class RequestFailed:
     """A request will get no answer: it was refused, superseded, unsendable or too slow."""
 
     request_id: int
+    is_declined: bool = False  # by the gate, which is as good as an answer
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from sightmark_edge.calibration import Calibration
 from sightmark_edge.calibration_files import read_calibration
 from sightmark_edge.display.options import DisplayOptions
 from sightmark_edge.events import MILLISECOND
+from sightmark_edge.models.options import Gate
 from sightmark_edge.sensors.driver import Camera, Driver, Imu, without_password
 from sightmark_edge.sensors.drivers import DRIVERS, driver_from
 from sightmark_edge.sensors.rig import live_events
@@ -53,6 +54,7 @@ class Profile:
     display: DisplayOptions = field(default_factory=DisplayOptions)
     events: Publishing = field(default_factory=Publishing)
     recording: Recording | None = None
+    gate: Gate | None = None
 
     @property
     def drivers(self) -> list[Driver]:

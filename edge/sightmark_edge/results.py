@@ -73,7 +73,7 @@ class FrameResult:
     server_problem: str | None  # why the latest request failed; None while all is well
     imu: ImuStatus
     world_from_cam_wxyz: Quaternion | None  # the world's z is up; with a magnetometer, y is north
-    sent_bytes: int  # of the JPEG that this frame sent to the server, if it did
+    sent_bytes: int  # of the JPEG that this frame sent to the server or the gate, if it did
     replies: int = 0  # how many answers the session has had so far
     selected: int | None = None  # the track that the view has dwelt on
 

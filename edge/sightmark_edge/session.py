@@ -25,10 +25,12 @@ from sightmark_edge.events import (
     Vector,
 )
 from sightmark_edge.fusion import quaternions
+from sightmark_edge.link.gating import Gatekeeper
 from sightmark_edge.link.health import Health
 from sightmark_edge.link.links import LiveLink, NoLink, RecordedDelayLink, ReplayLink
 from sightmark_edge.link.publisher import Publisher
 from sightmark_edge.link.services import Services
+from sightmark_edge.models.options import Gate
 from sightmark_edge.results import FrameResult, TrackedObject
 from sightmark_edge.tracking.dwell import USUAL_DWELL_S
 from sightmark_protocol import pictures
@@ -62,6 +64,7 @@ class Session:
         dwell_s: float = USUAL_DWELL_S,
         publisher: Publisher | None = None,
         recording: "Recording | None" = None,
+        gate: Gate | None = None,
     ) -> None:
         self._settings = calibration or Calibration(), bool(smoothing), float(dwell_s)
         self._core = Core(*self._settings)
@@ -70,6 +73,7 @@ class Session:
         self._is_closed = False
         self._replies = 0
         self._services, self._publisher = services, publisher
+        self.gatekeeper = Gatekeeper(gate, services) if gate and services else None
         self._link = _link(services, reply_delay_ms)
         self._digest = saved_state.digest(self._described())
         self._recorder = None
@@ -165,6 +169,8 @@ class Session:
     def close(self) -> None:
         with self._lock:
             self._is_closed = True
+            if self.gatekeeper is not None:
+                self.gatekeeper.close()
             if self._health is not None:
                 self._health.close()
             if self._recorder is not None:
@@ -186,7 +192,12 @@ class Session:
             output = self._core.step(frame)
             assert output is not None
             if output.request is not None:
-                link.send(output.request, t_ns)
+                keeper = self.gatekeeper
+                link.send(
+                    output.request,
+                    t_ns,
+                    keeper.asker(given, grey, output.objects) if keeper else None,
+                )
             if isinstance(link, RecordedDelayLink) and given.is_sent:
                 link.note_sent(output.frame, t_ns)
             elif isinstance(link, NoLink) and given.noted:

@@ -19,12 +19,16 @@ def new_file(path: Path) -> Iterator[BinaryIO]:
 
 
 def replace_text(path: Path, text: str) -> None:
+    replace_file(path, text.encode())
+
+
+def replace_file(path: Path, data: bytes) -> None:
     """Readers see the old file or the whole new one, which only its owner can read."""
     descriptor, name = tempfile.mkstemp(prefix=".", dir=path.parent)
     os.close(descriptor)
     try:
         with new_file(Path(name)) as file:
-            file.write(text.encode())
+            file.write(data)
         Path(name).replace(path)
     finally:
         Path(name).unlink(missing_ok=True)

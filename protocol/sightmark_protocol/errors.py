@@ -40,3 +40,19 @@ class ProtocolError(SightmarkError):
         super().__init__(message)
         self.code = code
         self.request_id = request_id
+
+
+class ModelError(SightmarkError):
+    """A learned model is missing, damaged or of the wrong kind."""
+
+    @classmethod
+    def of(cls, name: object, what: str, cause: Exception) -> "ModelError":
+        return cls(f"{name}: {what} ({' '.join(str(cause).split())[:200]})")
+
+
+class ClusterError(SightmarkError):
+    """A Dask cluster cannot be reached or used."""
+
+
+class DeclinedError(SightmarkError):
+    """A device's gate saw nothing in a frame that is worth sending."""

@@ -1,14 +1,23 @@
 """Work on all cores."""
 
+import itertools
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _AHEAD_PER_CORE = 32
+
+
+class Mapper(Protocol):
+    """As `mapped`. A cluster's needs a function and items that can be pickled."""
+
+    def __call__(
+        self, function: Callable[[_Item], _Result], items: Iterable[_Item]
+    ) -> Generator[_Result, None, None]: ...
 
 
 def core_count() -> int:
@@ -33,3 +42,8 @@ def mapped(
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def batches(items: Iterable[_Item], size: int = 64) -> Iterator[list[_Item]]:
+    rest = iter(items)
+    return iter(lambda: list(itertools.islice(rest, size)), [])

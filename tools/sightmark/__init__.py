@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sightmark_edge.calibration_files import read_calibration as read_calibration
     from sightmark_edge.display.overlay import draw_overlay as draw_overlay
     from sightmark_edge.link.subscriber import watch as watch
+    from sightmark_edge.models.options import Gate as Gate
     from sightmark_edge.opening import open_source as open_source
     from sightmark_edge.traces.cutting import cut_trace as cut_trace
     from sightmark_edge.traces.recording import Recording as Recording
@@ -35,6 +36,7 @@ _MODULES = {
     "Client": "sightmark.client",
     "Intrinsics": "sightmark_edge.calibration",
     "Position": "sightmark_protocol.messages",
+    "Gate": "sightmark_edge.models.options",
     "Recording": "sightmark_edge.traces.recording",
     "Session": "sightmark.session",
     "SightmarkError": "sightmark_protocol.errors",

@@ -26,6 +26,8 @@ from sightmark_server.catalogue.listing import ListedObject, list_objects
 from sightmark_server.catalogue.reader import Reader
 from sightmark_server.catalogue.sync import SyncReport
 from sightmark_server.catalogue.writer import Writer
+from sightmark_server.cluster.mapping import working_on
+from sightmark_server.learned import upkeep
 from sightmark_server.search.searcher import Searcher, SearchOptions, SearchResult
 from sightmark_server.service.handler import Handler
 
@@ -142,6 +144,18 @@ class Catalogue:
         from sightmark_server.mining import annotation
 
         return annotation.annotate(self._reader, Path(photo))
+
+    def use_model(self, file: _Path | None) -> None:
+        """One that `sightmark model prepare` made. None goes back to local features alone."""
+        if file is None:
+            upkeep.drop_model(self._writer.database)
+            return
+        with self._writer.working():
+            upkeep.use_model(self._writer.database, upkeep.read_model(Path(file)))
+
+    def on_cluster(self, address: str) -> contextlib.AbstractContextManager[None]:
+        """For the block, bulk work runs on the workers of this Dask scheduler."""
+        return working_on(address, self._writer.database)
 
     def check(self) -> CheckReport:
         """Find damage, and rebuild what is derived from the stored pictures."""

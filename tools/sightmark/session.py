@@ -8,6 +8,7 @@ from sightmark.embedded import Target
 from sightmark.targets import Targets, closer, connected
 from sightmark_edge.calibration import Calibration
 from sightmark_edge.link.publisher import Format, Publisher
+from sightmark_edge.models.options import Gate
 from sightmark_edge.session import ReplyDelay
 from sightmark_edge.traces.recording import Recording
 from sightmark_edge.tracking.dwell import USUAL_DWELL_S
@@ -22,7 +23,7 @@ class Session(sightmark_edge.session.Session):
     reply is then used that long, in the frames' own time, after its request. For a trace it may
     be "recorded"; or `target` may be None, which replays the trace's own replies.
 
-    `record` is a trace file to write, or a `Recording`.
+    `record` is a trace file to write, or a `Recording`. `gate` is a model's file, or a `Gate`.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Session(sightmark_edge.session.Session):
         publish_format: Format = "msgpack",
         dwell_s: float = USUAL_DWELL_S,
         record: Recording | str | os.PathLike[str] | None = None,
+        gate: Gate | str | os.PathLike[str] | None = None,
     ) -> None:
         with contextlib.ExitStack() as stack:
             publisher = None
@@ -53,6 +55,7 @@ class Session(sightmark_edge.session.Session):
                 dwell_s=dwell_s,
                 publisher=publisher,
                 recording=Recording.of(record),
+                gate=Gate.of(gate),
             )
             self.events_endpoint = publisher and publisher.endpoint
             self._release = closer(self, stack.pop_all())

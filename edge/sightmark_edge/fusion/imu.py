@@ -140,6 +140,8 @@ class Imu:
         if self._frames_to_fit > 0:
             return
         found = self._fit.estimate(self._log, self.status.offset_ns, self.status.is_calibrated)
+        if found is None and self.status.is_calibrated:  # the first estimate may have been wrong
+            found = self._fit.estimate(self._log, self.status.offset_ns, is_near=False)
         self._frames_to_fit = (
             _FIRST_FIT_FRAMES if found is None else min(found.pairs, _REFIT_FRAMES)
         )

@@ -20,6 +20,7 @@ _MIN_PAIRS = 14
 _WIDE_SEARCH_S = np.linspace(-0.2, 0.2, 41)
 _NARROW_SEARCH_S = np.linspace(-0.012, 0.012, 7)
 _MIN_EXPLAINED = 0.7
+_CLEAR_PEAK = 0.9
 _MANY_PAIRS = 60
 _MIN_EXPLAINED_OF_MANY = 0.45  # chance explains about 3 / pairs
 _MIN_SECOND_AXIS = 0.01  # of the first's energy; turning about one axis fixes no rotation
@@ -81,6 +82,9 @@ class SelfCalibration:
         best = int(explained.argmax())
         needed = _MIN_EXPLAINED if usable.sum() < _MANY_PAIRS else _MIN_EXPLAINED_OF_MANY
         if explained[best] < needed or strengths[best, 1] < _MIN_SECOND_AXIS * strengths[best, 0]:
+            return None
+        # Smooth travel can fit the gyro at some far time by chance, but makes no clear peak.
+        if not is_near and explained[[0, -1]].max() > _CLEAR_PEAK * explained[best]:
             return None
         shift_s = shifts[best]
         if 0 < best < len(shifts) - 1:

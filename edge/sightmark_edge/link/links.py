@@ -3,12 +3,20 @@ trace has them."""
 
 import dataclasses
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 
 from sightmark_edge.events import MILLISECOND, CatalogueChanged, Outcome, RequestFailed
 from sightmark_edge.link.services import Merged, Services
-from sightmark_protocol.errors import ProtocolError, ServerUnavailableError, SightmarkError
+from sightmark_protocol.errors import (
+    DeclinedError,
+    ProtocolError,
+    ServerUnavailableError,
+    SightmarkError,
+)
 from sightmark_protocol.messages import ErrorCode, RecognizeReply, RecognizeRequest
+
+Asker = Callable[[RecognizeRequest, float], Future[Merged]]
 
 USUAL_REPLY_DELAY_MS = 100.0
 _LIVE_TIMEOUT_S = 3.0
@@ -27,9 +35,9 @@ class LiveLink:
         self.problem: str | None = None
         self.waited_s = 0.0
 
-    def send(self, request: RecognizeRequest, t_ns: int) -> None:
+    def send(self, request: RecognizeRequest, t_ns: int, ask: Asker | None = None) -> None:
         live = dataclasses.replace(request, live=True)
-        self._asked[request.request_id] = self._services.recognize(live, _LIVE_TIMEOUT_S)
+        self._asked[request.request_id] = (ask or self._services.recognize)(live, _LIVE_TIMEOUT_S)
 
     def outcomes(self, t_ns: int) -> list[Outcome]:
         done = [request_id for request_id, future in self._asked.items() if future.done()]
@@ -42,6 +50,8 @@ class LiveLink:
     def _outcome(self, request_id: int, future: Future[Merged]) -> Outcome:
         try:
             merged = future.result()
+        except DeclinedError:
+            return RequestFailed(request_id, is_declined=True)
         except SightmarkError as error:
             code = error.code if isinstance(error, ProtocolError) else None
             is_brief = time.monotonic() - self._answered_s < _BUSY_IS_A_PROBLEM_S
@@ -65,14 +75,21 @@ class ReplayLink:
         self._sent: dict[int, tuple[int, Future[Merged]]] = {}  # by id, with the trace time
         self.waited_s = 0.0  # during the latest `outcomes`
 
-    def send(self, request: RecognizeRequest, t_ns: int) -> None:
-        self._sent[request.request_id] = t_ns, self._services.recognize(request, _REPLAY_TIMEOUT_S)
+    def send(self, request: RecognizeRequest, t_ns: int, ask: Asker | None = None) -> None:
+        self._sent[request.request_id] = (
+            t_ns,
+            (ask or self._services.recognize)(request, _REPLAY_TIMEOUT_S),
+        )
 
     def outcomes(self, t_ns: int) -> list[Outcome]:
         started = time.perf_counter()
         outcomes: list[Outcome] = []
         for request_id in self._due(t_ns):
-            merged = self._sent.pop(request_id)[1].result()
+            try:
+                merged = self._sent.pop(request_id)[1].result()
+            except DeclinedError:
+                outcomes.append(RequestFailed(request_id, is_declined=True))
+                continue
             if merged.reply.partial and merged.problems:
                 raise ServerUnavailableError("; ".join(merged.problems))
             outcomes.append(merged.reply)
@@ -119,7 +136,7 @@ class NoLink:
     problem: str | None = None
     waited_s = 0.0
 
-    def send(self, request: RecognizeRequest, t_ns: int) -> None:
+    def send(self, request: RecognizeRequest, t_ns: int, ask: Asker | None = None) -> None:
         pass
 
     def outcomes(self, t_ns: int) -> list[Outcome]:

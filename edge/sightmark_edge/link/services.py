@@ -52,12 +52,14 @@ class Services:
         self._details: dict[tuple[Service, str], tuple[object, ObjectDetails]] = {}
         self.changes = 0  # of those states
 
-    def recognize(self, request: RecognizeRequest, timeout_s: float) -> Future[Merged]:
+    def recognize(
+        self, request: RecognizeRequest, timeout_s: float, result: Future[Merged] | None = None
+    ) -> Future[Merged]:
         timed = dataclasses.replace(request, deadline_ms=1000 * timeout_s)
         calls = [
             self._board.call(each, timed, timeout_s, not request.live) for each in self._services
         ]
-        return _when_all(calls, functools.partial(self._merge, request))
+        return _when_all(calls, functools.partial(self._merge, request), result)
 
     def status(
         self, timeout_s: float, device: DeviceReport | None = None

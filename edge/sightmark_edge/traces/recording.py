@@ -9,7 +9,7 @@ from typing import Any
 from sightmark_edge.settings_files import require
 
 MEGABYTE = 10**6
-SEGMENTS = "[0-9]" * 8 + ".mcap"  # of a ring
+SEGMENTS = "ring-part-" + "[0-9]" * 8 + ".mcap"  # no name that a user would give a trace
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ def open_recording(path: Path, imu: Path | None = None, topics: Sequence[str] = 
 
 
 def _open(path: Path, topics: Sequence[str]) -> Source:
+    if path.is_file() and not path.stat().st_size:
+        raise SourceError(f"{path}: it is empty")
     if is_trace(path):
         from sightmark_edge.traces.reader import open_trace
 

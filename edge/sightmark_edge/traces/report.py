@@ -146,13 +146,17 @@ def _states(runs: Sequence[Run], seconds: float) -> Iterator[str]:
             yield "<p>Nothing was recognised.</p>"
 
 
+def _worst_of_each_frame(errors: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    return list(dict(sorted(pair for pair in errors if pair[1] < math.inf)).items())
+
+
 def _errors(runs: Sequence[Run], scores: Sequence[_Score | None], seconds: float) -> Iterator[str]:
     if errors := [score.errors for score in scores if score is not None]:
         misses = [at_s for each in errors for at_s, error in each if error == math.inf]
         yield "<h2>Error</h2>"
         yield _plot(
-            "The corners' mean distance from the truth; red marks a miss",
-            errors,
+            "The corners' mean distance from the truth, for the worst object; red marks a miss",
+            list(map(_worst_of_each_frame, errors)),
             seconds,
             "px",
             misses,

@@ -95,7 +95,7 @@ class RingStore:
 
     def _open_segment(self) -> None:
         self._count, self._opened_ns = self._count + 1, self._elapsed_ns
-        self._path = self._folder / f"{self._count:08}.mcap"
+        self._path = self._folder / f"ring-part-{self._count:08}.mcap"
         self._writer = TraceWriter(self._path, self._header)
         self._writer.sync()
 

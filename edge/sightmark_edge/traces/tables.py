@@ -25,6 +25,7 @@ _NUMBER = r"[+\u2212-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d+)?"
 _DATE = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d\S*"
 _VALUE = re.compile(f"{_NUMBER}|{_DATE}")
 _STARTS_WITH_NUMBER = re.compile(r"""[\s"',;|]*[+\u2212-]?[.,]?\d""")
+_HEADING = r"$|.*[^\W\d_eE]"
 _MISSING = ("", "na", "n/a", "#n/a", "null", "none", "-")
 
 
@@ -47,7 +48,10 @@ class Table:
         self.first_row = rows[self._start] if self._start < len(rows) else []
         self.preamble = [cells for cells in rows[: self._start] if any(cells)]
         wide = [cells for cells in self.preamble if sum(map(bool, cells)) >= usual > 1]
-        self.headings = [cell.lstrip("#% ").casefold() for cell in wide[-1]] if wide else []
+        # A line of units, or a first row with a bad time, is not the header.
+        worded = [cells for cells in wide if all(re.match(_HEADING, cell) for cell in cells[1:])]
+        header = (worded or wide or [[]])[-1]
+        self.headings = [cell.lstrip("#% ").casefold() for cell in header]
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """With their line numbers. A last line that was cut off in writing is left out."""

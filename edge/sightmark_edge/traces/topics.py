@@ -110,7 +110,7 @@ def _rare_event(fields: dict[str, Any]) -> Plain | None:
         case "located":
             return Located(_position(fields))
         case "request_failed":
-            return RequestFailed(int(fields["request_id"]))
+            return RequestFailed(int(fields["request_id"]), bool(fields.get("is_declined")))
         case "catalogue_changed":
             return CatalogueChanged()
         case "shed":

@@ -87,6 +87,9 @@ class Requests:
                 asked.size_step, 2 ** (len(STEPS) - asked.size_step) * wait_ns, latest.elapsed_ns
             )
 
+    def declined(self, request_id: int) -> None:
+        self._in_flight.pop(request_id, None)
+
     def ask_again(self) -> None:
         self._policy.forget_view()
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from sightmark_server import parallel
 from sightmark_server.catalogue import merging, originals
 from sightmark_server.catalogue.change import checksum
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.rebuilding import index_again, rebuild_if_stale
 from sightmark_server.catalogue.scratch import scratch_folder
 from sightmark_server.catalogue.segments import Segments
+from sightmark_server.learned.upkeep import describe_missing
 
 _Watcher = Callable[[Iterable[bool], int], Iterable[bool]]
 
@@ -34,6 +34,7 @@ def check(database: Database, watch: _Watcher = lambda steps, _: steps) -> Check
         if rebuilt:
             report.mended.append(f"pictures indexed again: {rebuilt:,}")
         originals.erase_removed(database)
+        describe_missing(database)
         with database.writing():
             if strays := originals.set_strays_aside(database):
                 folder = database.folder / originals.STRAYS
@@ -48,7 +49,7 @@ def _lost_originals(database: Database, report: CheckReport, watch: _Watcher) ->
         hashes = [sha256 for (sha256,) in database.execute("SELECT DISTINCT sha256 FROM pictures")]
         report.pictures = database.value("SELECT count(*) FROM pictures")
     files = (originals.path_of(database.folder, sha256) for sha256 in hashes)
-    verdicts = watch(parallel.mapped(originals.is_intact, files), len(hashes))
+    verdicts = watch(database.mapped(originals.is_intact, files), len(hashes))
     lost = {sha256 for is_intact, sha256 in zip(verdicts, hashes, strict=True) if not is_intact}
     with database.reading():
         for sha256 in sorted(lost):

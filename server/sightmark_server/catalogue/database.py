@@ -12,6 +12,7 @@ from typing import Any
 
 from sightmark_protocol import durable
 from sightmark_protocol.errors import CatalogueError
+from sightmark_server import parallel
 from sightmark_server.catalogue import rows, schema, space
 from sightmark_server.versions import VERSIONS
 
@@ -27,6 +28,7 @@ class Database:
 
     def __init__(self, folder: Path, create: bool = False) -> None:
         refuse_endpoint(folder)
+        self.mapped: parallel.Mapper = parallel.mapped  # runs the bulk work on its pictures
         self.folder = folder.absolute()
         self.name = os.fsencode(folder.resolve().name).decode(errors="replace")
         self._shown = folder

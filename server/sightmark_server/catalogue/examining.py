@@ -1,7 +1,7 @@
 """The work for one addition that needs no lock: reading its file, and seeing if it is new."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -97,28 +97,33 @@ def enrolled_pictures(database: Database, object_id: str) -> dict[str, Enrolled]
     }
 
 
-def examine(
-    addition: Addition,
-    enrolled: dict[str, Enrolled],
-    catalogue: Path,
-    scratch: Path | None,
-    keep_corners: bool = True,
-) -> Examined:
+@dataclass(frozen=True)
+class Examiner:
     """Without a scratch folder nothing is written. `keep_corners` applies where none are given."""
-    object_id = id_for(addition)
-    try:
-        if addition.object_id is None and not object_id.strip():
-            raise CatalogueError("its name is blank; give it an id with --object")
-        checked_id(object_id)
-        addition = replace(addition, details=checked_details(addition.details))
-        if addition.path is None:
-            return Examined(addition, object_id)
-        file = PictureFile.read(addition.path, addition.data)
-        old = enrolled.get(file.sha256)
-        corners = addition.corners or (old.corners if old and keep_corners else None)
-        stored = originals.path_of(catalogue, file.sha256)  # if it is lost, this mends it
-        if old and old.is_indexed and old.corners == corners and originals.is_intact(stored):
-            return Examined(addition, object_id, file.sha256, old)
-        return Examined(addition, object_id, file.sha256, old, file.prepare(corners, scratch))
-    except (PictureError, CatalogueError) as error:
-        return Examined(addition, object_id, failure=str(error))
+
+    catalogue: Path
+    scratch: Path | None
+    keep_corners: bool = True
+    start: Path = field(default_factory=Path.cwd)  # of relative paths, also on another machine
+
+    def __call__(self, job: tuple[Addition, dict[str, Enrolled]]) -> Examined:
+        addition, enrolled = job
+        object_id = id_for(addition)
+        try:
+            if addition.object_id is None and not object_id.strip():
+                raise CatalogueError("its name is blank; give it an id with --object")
+            checked_id(object_id)
+            addition = replace(addition, details=checked_details(addition.details))
+            if addition.path is None:
+                return Examined(addition, object_id)
+            file = PictureFile.read(self.start / addition.path, addition.data)
+            old = enrolled.get(file.sha256)
+            corners = addition.corners or (old.corners if old and self.keep_corners else None)
+            stored = originals.path_of(self.catalogue, file.sha256)  # if it is lost, this mends it
+            if old and old.is_indexed and old.corners == corners and originals.is_intact(stored):
+                return Examined(addition, object_id, file.sha256, old)
+            return Examined(
+                addition, object_id, file.sha256, old, file.prepare(corners, self.scratch)
+            )
+        except (PictureError, CatalogueError) as error:
+            return Examined(addition, object_id, failure=str(error))

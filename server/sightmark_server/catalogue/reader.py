@@ -18,10 +18,11 @@ from sightmark_protocol.messages import Kind, Position
 from sightmark_server.catalogue import rows
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.rebuilding import rebuild_if_stale
-from sightmark_server.catalogue.segments import Segments, StaleIndexError
+from sightmark_server.catalogue.segments import Segments, Sharding, StaleIndexError
 from sightmark_server.features import codebook
 from sightmark_server.index import store
 from sightmark_server.index.inverted import Index
+from sightmark_server.learned.gists import Gists
 
 _CACHED_VIEWS = 128
 _SIGHT_M = 300
@@ -65,13 +66,30 @@ class View:
 class Snapshot:
     """The catalogue at one revision. Use it only inside `Reader.snapshot`."""
 
-    def __init__(self, database: Database, index: Index) -> None:
+    def __init__(self, database: Database, index: Index, gists: Gists | None) -> None:
         self.database = database
+        self.gists = gists
         self.index = index
         self.revision = database.revision()
         self.name = database.name
         self.emptiness = f"the catalogue {self.name!r} is empty; fill it with `sightmark add`"
         self.view = functools.lru_cache(_CACHED_VIEWS)(self._load_view)
+        self.patches = functools.lru_cache(_CACHED_VIEWS)(self._describe_patches)
+
+    def alike(self, gist: Array, count: int) -> tuple[Array, Array]:
+        """The pictures whose gists are nearest to a packed one, nearest first, and the cosines."""
+        assert self.gists is not None
+        likeness = self.gists.likeness(gist)
+        rows = np.flatnonzero(self._has_gist)
+        if len(rows) > count:
+            rows = rows[np.argpartition(-likeness[rows], count)[:count]]
+        rows = rows[np.argsort(-likeness[rows], kind="stable")]
+        return self.gists.pictures[rows], likeness[rows]
+
+    @functools.cached_property
+    def _has_gist(self) -> Array:
+        assert self.gists is not None
+        return self.index.holds(self.gists.pictures)
 
     def pictures_near(self, position: Position) -> list[int]:
         """Those within sight of a position, allowing for its accuracy. Where an object's position
@@ -112,6 +130,10 @@ class Snapshot:
         )
         return np.frombuffer(b"".join(row[0] for row in found), np.uint8).reshape(len(numbers), -1)
 
+    def _describe_patches(self, picture: int) -> Array:
+        assert self.gists is not None
+        return self.gists.model.describe(self.view(picture).template).patches
+
     def _load_view(self, picture: int) -> View:
         row = self.database.execute(
             """SELECT name, id, coalesce(title, id), kind, width_m,
@@ -139,10 +161,11 @@ def _damaged(object_id: str) -> CatalogueError:
 
 
 class Reader:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, shards: Sharding | None = None) -> None:
+        self._database, self._shards = database, shards
         self._segments = Segments(database)
         self._newest: tuple[object, Snapshot] | None = None  # with the state that it shows
+        self._known: tuple[object, Gists | None] = None, None  # with the file that they are of
 
     @contextlib.contextmanager
     def snapshot(self) -> Iterator[Snapshot]:
@@ -153,7 +176,8 @@ class Reader:
                 state = database.identity, database.revision(), self._segments.listed()
                 if self._newest is None or self._newest[0] != state:
                     try:
-                        self._newest = state, Snapshot(database, self._segments.open_index())
+                        index = self._segments.open_index(self._shards)
+                        self._newest = state, Snapshot(database, index, self._gists())
                     except StaleIndexError:
                         self._newest = None
                 if self._newest is not None:
@@ -161,3 +185,8 @@ class Reader:
                     return
             # Either a merge has just deleted those segments, or they need rebuilding.
             rebuild_if_stale(database)
+
+    def _gists(self) -> Gists | None:
+        identity, (file, old) = self._database.identity, self._known
+        self._known = identity, Gists.of(self._database, old if file == identity else None)
+        return self._known[1]

@@ -1,16 +1,17 @@
 """Making the store and the index again from the stored pictures. A crash loses one batch of it."""
 
 import contextlib
+import functools
 import json
 import logging
-import sqlite3
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from sightmark_protocol import picture_files
 from sightmark_protocol.errors import PictureError
-from sightmark_server import parallel
 from sightmark_server.catalogue import enrolment, originals
 from sightmark_server.catalogue.change import changing
 from sightmark_server.catalogue.database import Database
@@ -88,15 +89,13 @@ def _index_queued(database: Database) -> int:
     count = 0
     while True:
         with database.reading():
-            batch = database.execute(
-                "SELECT pictures.* FROM unindexed JOIN pictures ON number = picture LIMIT ?",
-                _BATCH_PICTURES,
-            ).fetchall()
+            queued = "SELECT pictures.* FROM unindexed JOIN pictures ON number = picture LIMIT ?"
+            batch = list(map(dict, database.execute(queued, _BATCH_PICTURES)))
         if not batch:
             return count
         if not count:
             _log.warning("indexing the pictures of %s again; this happens once", database.folder)
-        results = list(parallel.mapped(lambda row: derive_again(database.folder, row), batch))
+        results = list(database.mapped(functools.partial(derive_again, database.folder), batch))
         with (
             database.explained(),
             scratch_folder(database.folder) as scratch,
@@ -107,11 +106,11 @@ def _index_queued(database: Database) -> int:
                 if database.execute(
                     "DELETE FROM unindexed WHERE picture = ?", row["number"]
                 ).rowcount:
-                    change.put_picture(dict(row), derived)
+                    change.put_picture(row, derived)
         count += len(batch)
 
 
-def derive_again(catalogue: Path, row: sqlite3.Row) -> enrolment.Derived | None:
+def derive_again(catalogue: Path, row: Mapping[str, Any]) -> enrolment.Derived | None:
     """None if the stored file is lost. One picture must not keep all others from being served."""
     try:
         data = picture_files.read_file(originals.path_of(catalogue, row["sha256"]))

@@ -9,7 +9,7 @@ import hashlib
 import sqlite3
 from typing import Any, Literal
 
-Table = Literal["objects", "pictures", "photos", "mined"]
+Table = Literal["objects", "pictures", "photos", "mined", "gists"]
 
 # From SQLite's file format, for pages of 4,096 bytes: a row's first 489 bytes stay in the tree, and
 # only those if the rest leaves at most 519 bytes of its last overflow page unused.

@@ -68,6 +68,13 @@ _TABLES = (
         edges BLOB NOT NULL
     )""",
     "CREATE INDEX neighbours_by_newest ON neighbours (newest)",
+    # The optional learned model, and what it made of each picture. `rows.put` writes `gists`.
+    "CREATE TABLE model (sha256 TEXT NOT NULL, data BLOB NOT NULL)",
+    """CREATE TABLE gists (
+        number INTEGER PRIMARY KEY REFERENCES pictures ON DELETE CASCADE,
+        padding BLOB NOT NULL,
+        gist BLOB
+    )""",
     # Mining's. `rows.put` writes `photos` and `mined` too. A photo of an object that the user
     # removed keeps only its sketch and `people`, so that its like is not mined again.
     """CREATE TABLE photos (

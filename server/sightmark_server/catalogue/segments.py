@@ -5,7 +5,7 @@ import mmap
 import shutil
 import uuid
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,9 +14,11 @@ import numpy as np
 from sightmark_protocol import durable
 from sightmark_protocol.geometry import Array
 from sightmark_server.catalogue.database import Database
-from sightmark_server.index.inverted import Index
+from sightmark_server.index.inverted import Index, Remote
 from sightmark_server.index.segment import Segment
 from sightmark_server.versions import VERSIONS
+
+Sharding = Callable[[Sequence[str]], Remote]  # given the segments' names
 
 
 class StaleIndexError(Exception):
@@ -53,25 +55,17 @@ class Segments:
         rows = self._database.execute("SELECT * FROM segments ORDER BY pictures DESC, rowid")
         return [SegmentFile(*row) for row in rows]
 
-    def open_index(self) -> Index:
+    def open_index(self, shards: Sharding | None = None) -> Index:
         database = self._database
         database.refuse_if_newer()
         if database.versions() != VERSIONS or database.value("SELECT 1 FROM unindexed"):
             raise StaleIndexError
         self._mapped = {file: self._mapped.get(file) or self.open(file) for file in self.listed()}
-        return Index(list(self._mapped.values()), self.tombstones())
+        remote = None if shards is None else shards([file.name for file in self._mapped])
+        return Index(list(self._mapped.values()), self.tombstones(), remote)
 
     def open(self, file: SegmentFile, verify: bool = False) -> Segment:
-        try:
-            with (self.folder / file.name).open("rb") as opened:
-                data = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
-            with contextlib.suppress(AttributeError, OSError):  # a hint that only some systems take
-                data.madvise(mmap.MADV_HUGEPAGE)
-            if verify and zlib.crc32(data) != file.checksum:
-                raise StaleIndexError
-            return Segment(data)
-        except (FileNotFoundError, ValueError) as error:
-            raise StaleIndexError from error
+        return map_segment(self.folder / file.name, file.checksum if verify else None)
 
     def tombstones(self) -> Array:
         """The pictures that segments still list although they were removed, ascending."""
@@ -109,3 +103,16 @@ class Segments:
                 shutil.rmtree(path)
             elif path.name not in listed:
                 path.unlink()
+
+
+def map_segment(path: Path, checksum: int | None = None) -> Segment:
+    try:
+        with path.open("rb") as opened:
+            data = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
+        with contextlib.suppress(AttributeError, OSError):  # a hint that only some systems take
+            data.madvise(mmap.MADV_HUGEPAGE)
+        if checksum is not None and zlib.crc32(data) != checksum:
+            raise StaleIndexError
+        return Segment(data)
+    except (FileNotFoundError, ValueError) as error:
+        raise StaleIndexError from error

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sightmark_server import parallel
 from sightmark_server.catalogue import rows
 from sightmark_server.catalogue.additions import Addition, Details
 from sightmark_server.catalogue.change import Change, differences
@@ -16,9 +15,9 @@ from sightmark_server.catalogue.examining import (
     AddResult,
     Enrolled,
     Examined,
+    Examiner,
     Outcome,
     enrolled_pictures,
-    examine,
     id_for,
 )
 
@@ -51,10 +50,8 @@ class Sync:
 
     def set_objects(self, additions: Sequence[Addition], watch: Watcher) -> None:
         folder = self._database.folder
-        results = parallel.mapped(
-            lambda job: examine(*job, folder, self._scratch, keep_corners=False),
-            self._jobs(additions),
-        )
+        examiner = Examiner(folder, self._scratch, keep_corners=False)
+        results = self._database.mapped(examiner, self._jobs(additions))
         with contextlib.closing(results):
             watched = watch(results, len(additions))
             for object_id, group in itertools.groupby(watched, lambda item: item.object_id):

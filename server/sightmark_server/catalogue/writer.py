@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from sightmark_protocol.errors import CatalogueError
-from sightmark_server import parallel
 from sightmark_server.catalogue import originals
 from sightmark_server.catalogue.additions import Addition, Details, checked_details, clean_text
 from sightmark_server.catalogue.change import Change, changing
@@ -17,9 +16,9 @@ from sightmark_server.catalogue.examining import (
     AddResult,
     Enrolled,
     Examined,
+    Examiner,
     Outcome,
     enrolled_pictures,
-    examine,
     id_for,
 )
 from sightmark_server.catalogue.merging import Merger
@@ -27,6 +26,7 @@ from sightmark_server.catalogue.reader import Reader
 from sightmark_server.catalogue.rebuilding import rebuild_if_stale
 from sightmark_server.catalogue.scratch import scratch_folder
 from sightmark_server.catalogue.sync import Sync, SyncReport, Watcher
+from sightmark_server.learned.upkeep import describe_missing
 from sightmark_server.recognition.resemblance import resembled
 
 _BATCH_S = 0.6  # pictures that are ready within this time share a commit
@@ -47,7 +47,7 @@ class Writer:
         with self.working() as scratch:
             enrolled = functools.lru_cache(1)(self._enrolled_now)
             jobs = ((addition, enrolled(id_for(addition))) for addition in additions)
-            results = parallel.mapped(lambda job: examine(*job, folder, scratch), jobs)
+            results = self.database.mapped(Examiner(folder, scratch), jobs)
             with contextlib.closing(results):
                 for batch in _batches(results):
                     with changing(self.database, scratch, "add") as change:
@@ -93,9 +93,11 @@ class Writer:
 
         An object goes with its last picture. Returns a line for each that was not there.
         """
-        missing = []
+        missing, ids = [], list(dict.fromkeys(map(clean_text, object_ids)))
+        if image is not None:
+            ids = [each for each in ids if not self._remove_if_mined(each, clean_text(image))]
         with self.working() as scratch, changing(self.database, scratch, "remove") as change:
-            for object_id in dict.fromkeys(map(clean_text, object_ids)):
+            for object_id in ids:
                 if (row := self.database.find_object(object_id)) is None:
                     missing.append(f"no object has the id {object_id!r}")
                     continue
@@ -123,12 +125,22 @@ class Writer:
             with scratch_folder(database.folder) as scratch:
                 yield scratch
             originals.erase_removed(database)
+            describe_missing(database)
         self.merger.wake()
 
     def close(self) -> None:
         """Waits for merging."""
         self.merger.close()
         self.database.close()
+
+    def _remove_if_mined(self, object_id: str, image: str) -> bool:
+        with self.database.reading():
+            row = self.database.find_object(object_id)
+            if not row or not self.database.value("SELECT 1 FROM mined WHERE number = ?", row[0]):
+                return False
+        from sightmark_server.mining import miner  # which builds on this class
+
+        return miner.remove_photo(self, row["number"], image) > 0
 
     def _enrolled_now(self, object_id: str) -> dict[str, Enrolled]:
         with self.database.reading():

@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 
@@ -24,11 +25,23 @@ _COPY_DISTANCE, _COPY_DISTANCE_PER_DECADE, _SMALL_INDEX = 8.5, 1.3, 1000
 _POSTINGS_PER_FEATURE = 40_000
 
 
+class Remote(Protocol):
+    """Other machines that scan the same segments."""
+
+    def count(self) -> int: ...
+
+    def scanned(
+        self, removed: Array, words: Words, chosen: Array, count: int
+    ) -> tuple[Array, Array]: ...
+
+
 class Index:
     """A read-only view of the catalogue's segments at one revision. `removed` ascends."""
 
-    def __init__(self, segments: Sequence[Segment], removed: Array) -> None:
-        self._segments, self._removed = segments, removed
+    def __init__(
+        self, segments: Sequence[Segment], removed: Array, remote: Remote | None = None
+    ) -> None:
+        self._segments, self._removed, self._remote = segments, removed, remote
         self._first_places = [0, *itertools.accumulate(len(s.pictures) for s in segments)]
         self.picture_count = self._first_places[-1] - len(removed)
 
@@ -75,19 +88,15 @@ class Index:
         """A row for each feature: distances, picture numbers, their feature counts, postings."""
         crowding = math.log10(max(self.picture_count / _CROWDED, 1))
         shape = len(words.numbers), round(_NEIGHBOURS * 2**crowding)
-        nearest = np.full(shape, _MAX_DISTANCE << scanning.PLACE_BITS | scanning.PLACE_MASK)
-        postings = np.zeros(shape, np.uint64)
-        lengths = np.zeros(words.numbers.shape, np.int64)
-        spans = [
-            scanning.find_lists(words.numbers, segment.run_starts, len(segment.pictures), lengths)
-            for segment in self._segments
-        ]
-        chosen = scanning.within_budget(lengths, _POSTINGS_PER_FEATURE)
-        for segment, first, span in zip(self._segments, self._first_places, spans, strict=False):
-            scanning.scan(
-                words.numbers, words.signatures, words.masks, chosen, span, segment.postings,
-                segment.run_starts, segment.pictures, first, self._removed, nearest, postings,
-            )  # fmt: skip
+        spans, lengths = _lists(self._segments, words)
+        if self._remote is None:
+            chosen = scanning.within_budget(lengths, _POSTINGS_PER_FEATURE)
+            nearest, postings = scanned(
+                self._segments, self._removed, words, chosen, shape[1], spans
+            )
+        else:
+            chosen = scanning.within_budget(lengths, _POSTINGS_PER_FEATURE * self._remote.count())
+            nearest, postings = self._remote.scanned(self._removed, words, chosen, shape[1])
         places, named = (
             (nearest & scanning.PLACE_MASK).ravel(),
             np.zeros((2, nearest.size), np.int64),
@@ -96,3 +105,38 @@ class Index:
             scanning.name_places(places, first, segment.pictures, segment.feature_counts, named)
         pictures, counts = named.reshape(2, *shape)
         return nearest >> scanning.PLACE_BITS, pictures, counts, postings
+
+
+def scanned(
+    segments: Sequence[Segment],
+    removed: Array,
+    words: Words,
+    chosen: Array,
+    count: int,
+    spans: Sequence[Array] | None = None,
+) -> tuple[Array, Array]:
+    """Each feature's `count` nearest neighbours in its chosen words' lists, and their postings."""
+    nearest, postings = no_neighbours((len(chosen), count))
+    first = 0
+    for segment, span in zip(segments, spans or _lists(segments, words)[0], strict=True):
+        scanning.scan(
+            words.numbers, words.signatures, words.masks, chosen, span, segment.postings,
+            segment.run_starts, segment.pictures, first, removed, nearest, postings,
+        )  # fmt: skip
+        first += len(segment.pictures)
+    return nearest, postings
+
+
+def no_neighbours(shape: tuple[int, int]) -> tuple[Array, Array]:
+    nearest = np.full(shape, _MAX_DISTANCE << scanning.PLACE_BITS | scanning.PLACE_MASK)
+    return nearest, np.zeros(shape, np.uint64)
+
+
+def _lists(segments: Sequence[Segment], words: Words) -> tuple[list[Array], Array]:
+    """Where the words' lists lie in each segment, and how long they are in all."""
+    lengths = np.zeros(words.numbers.shape, np.int64)
+    spans = [
+        scanning.find_lists(words.numbers, segment.run_starts, len(segment.pictures), lengths)
+        for segment in segments
+    ]
+    return spans, lengths

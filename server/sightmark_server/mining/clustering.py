@@ -12,6 +12,7 @@ from sightmark_server.mining.links import Link
 _Owner = TypeVar("_Owner", bound=Hashable)
 MIN_STRENGTH = 11  # matches, for a bond to count by itself
 _FAINT = 7  # from here, two bonds can place one photo
+_SURE = 20  # two such bonds may share a photo
 _SMALL = 2  # photos; one link is enough for such a group to join another
 
 
@@ -46,7 +47,7 @@ def bonds_of(links: Sequence[Link]) -> list[Bond]:
 
 
 def clusters(bonds: Sequence[Bond]) -> list[list[int]]:
-    """Two groups merge only when two bonds with no photo in common say so."""
+    """Two groups merge only when two bonds say so, and weak ones must have no photo in common."""
     group_of = {photo: [photo] for bond in bonds for photo in bond[1:]}
     waiting, has_merged = list(bonds), True
     while has_merged:
@@ -72,7 +73,7 @@ def _is_enough(bond: Bond, earlier: Sequence[Bond], smaller: int) -> bool:
     if smaller <= _SMALL:
         return bond.strength >= MIN_STRENGTH or bool(earlier)
     return bond.strength >= MIN_STRENGTH and any(
-        set(bond[1:]).isdisjoint(old[1:]) for old in earlier
+        bond.strength >= _SURE or set(bond[1:]).isdisjoint(old[1:]) for old in earlier
     )
 
 

@@ -21,6 +21,7 @@ from sightmark_server.mining import texts
 from sightmark_server.mining.crawling import ledger
 from sightmark_server.mining.photo import About
 
+ANNOTATIONS, PREVIEWS = "annotations.json", "previews"
 _MANIFESTS = (ledger.MANIFEST, "photos.csv", "manifest.csv", "manifest.json")
 _COLUMNS = {
     "tags": ("tags", "keywords", "tag", "categories"),
@@ -46,7 +47,11 @@ def gather(folder: Path, manifest: Path | None) -> tuple[list[Source], list[str]
     if not folder.is_dir():
         raise CatalogueError(f"{folder}: {'not a folder' if folder.exists() else 'no such folder'}")
     root = folder / ledger.PHOTOS if ledger.is_crawl(folder) else folder
-    files = [path for path in picture_files.find_pictures([root]) if path != root]
+    files = [
+        path
+        for path in picture_files.find_pictures([root])
+        if path != root and not is_preview(path)
+    ]
     if not files:
         raise CatalogueError(f"{folder}: it has no pictures")
     manifest = manifest or next(
@@ -56,6 +61,11 @@ def gather(folder: Path, manifest: Path | None) -> tuple[list[Source], list[str]
     if ledger.is_crawl(folder):  # a file that it does not list yet has no credit
         files = [path for path in files if path in said]
     return [Source(path, said.get(path, About())) for path in files], problems
+
+
+def is_preview(path: Path) -> bool:
+    """Whether `annotate` wrote it. It is a copy that has lost its credit."""
+    return path.parent.name == PREVIEWS and (path.parent.parent / ANNOTATIONS).is_file()
 
 
 def completed(about: About, data: bytes) -> About:

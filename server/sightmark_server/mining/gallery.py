@@ -15,23 +15,26 @@ from sightmark_server.catalogue.additions import clean_text, is_web_address
 from sightmark_server.catalogue.database import is_vacant
 from sightmark_server.mining import sidecars
 from sightmark_server.mining.annotation import Annotation, Label
+from sightmark_server.mining.collection import ANNOTATIONS, PREVIEWS
 
-_JSON, _PAGE, _PREVIEWS = "annotations.json", "index.html", "previews"
+_PAGE = "index.html"
 _PREVIEW_PIXELS = 900 * 675
 
 
 def check_folder(folder: Path) -> None:
-    if not (is_vacant(folder) or (folder / _JSON).is_file()):
+    if not (is_vacant(folder) or (folder / ANNOTATIONS).is_file()):
         raise CatalogueError(f"{folder} holds other files; name a new folder with --output")
 
 
 def write_annotations(annotations: Sequence[Annotation], folder: Path, beside: bool) -> list[Path]:
     """Sidecars go `beside` the photos, or below the folder. Returns those that were left alone."""
     check_folder(folder)
-    (folder / _PREVIEWS).mkdir(parents=True, exist_ok=True)
-    (folder / _JSON).write_text(json.dumps([each.as_json() for each in annotations], indent=1))
+    (folder / PREVIEWS).mkdir(parents=True, exist_ok=True)
+    (folder / ANNOTATIONS).write_text(
+        json.dumps([each.as_json() for each in annotations], indent=1)
+    )
     previews = list(parallel.mapped(lambda each: _preview(each.image, folder), annotations))
-    for stale in set((folder / _PREVIEWS).glob("*.jpg")) - {folder / name for name in previews}:
+    for stale in set((folder / PREVIEWS).glob("*.jpg")) - {folder / name for name in previews}:
         stale.unlink()
     (folder / _PAGE).write_text(_page(annotations, previews), "utf-8")
     kept = []
@@ -54,7 +57,7 @@ def write_annotations(annotations: Sequence[Annotation], folder: Path, beside: b
 def _preview(image: Path, folder: Path) -> str:
     """It has no EXIF, so the page can be passed on without the photos' own positions."""
     small = picture_files.decode(picture_files.read_file(image), _PREVIEW_PIXELS, colour=True)
-    name = f"{_PREVIEWS}/{hashlib.sha256(os.fsencode(image)).hexdigest()[:16]}.jpg"
+    name = f"{PREVIEWS}/{hashlib.sha256(os.fsencode(image)).hexdigest()[:16]}.jpg"
     (folder / name).write_bytes(pictures.encode_jpeg(small.pixels, 82))
     return name
 

@@ -48,14 +48,16 @@ def group(photos: Sequence[Photo], stored: Sequence[Link], min_photos: int) -> G
     owners = {n: p.object or _REMOVED for n, p in enumerate(photos) if p.object or p.about is None}
     has_many_users = len({p.about.user for p in photos if p.about and p.about.user}) >= _MANY_USERS
 
+    copies = {link.second for link in links if link.is_copy}
     result = Grouping()
     for cluster in sorted(cores.objects_among(bonds, {(k.first, k.second): k for k in links})):
         made = Group(None, {place: photos[place] for place in cluster})
+        is_enough = len(set(cluster) - copies) >= min_photos
         if taken := clustering.spread_owners(cluster, touching, owners):
             owners |= taken
-        elif len(cluster) >= min_photos and has_many_users and _is_one_outing(made.abouts):
+        elif is_enough and has_many_users and _is_one_outing(made.abouts):
             result.demoted += 1
-        elif len(cluster) >= min_photos:
+        elif is_enough:
             result.groups.append(made)
     old: dict[int, Group] = {}
     for place, owner in sorted(owners.items()):

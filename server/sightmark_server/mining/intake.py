@@ -1,26 +1,27 @@
 """Taking photos into mining's tables, and linking the new ones. A crash loses one batch."""
 
+import functools
 import hashlib
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any
 
 from sightmark_protocol import picture_files
 from sightmark_protocol.errors import PictureError
-from sightmark_server import parallel
 from sightmark_server.catalogue.additions import clean_text
 from sightmark_server.catalogue.database import Database
+from sightmark_server.learned.gists import model_of
+from sightmark_server.learned.model import Model
 from sightmark_server.mining import collection, store
 from sightmark_server.mining.collection import Source
 from sightmark_server.mining.linker import Linker
 from sightmark_server.mining.matcher import cell_of_photo
 from sightmark_server.mining.sketch import PlainError, Sketch
-from sightmark_server.mining.store import Photo
+from sightmark_server.mining.store import Photo, Sketches
+from sightmark_server.parallel import batches
 
-_Item = TypeVar("_Item")
 Watcher = Callable[[Iterable[Any], str, int], Iterable[Any]]  # steps, their label and their number
-_BATCH = 64
 
 
 @dataclass
@@ -33,36 +34,13 @@ class Intake:
 def take_in(database: Database, sources: Sequence[Source], watch: Watcher) -> Intake:
     with database.reading():
         known = {photo.sha256: photo for photo in store.photos_of(database)}
-        barred = store.barred_keys(database)
+        barred, model = store.barred_keys(database), model_of(database)
 
-    def examine(source: Source) -> tuple[Photo, Sketch | None] | str | None:
-        try:
-            data = picture_files.read_file(source.path)
-            sha256, about = (
-                hashlib.sha256(data).hexdigest(),
-                collection.completed(source.about, data),
-            )
-            old = known.get(sha256)
-            if barred & {bytes.fromhex(sha256), *about.people} or (old and old.about is None):
-                return None
-            own: dict[str, Any] = {
-                "name": clean_text(source.path.name),
-                "path": str(source.path.absolute()),
-            }
-            if old is not None:  # a copy that has lost its manifest must not erase the credit
-                assert old.about is not None
-                return replace(old, about=replace(old.about, **about.as_json()), **own), None
-            sketch = Sketch.of(data)
-            return Photo(0, sha256, about, size=sketch.size, **own), sketch
-        except PlainError:
-            return ""
-        except PictureError as error:
-            return f"{source.path}: {error}"
-
+    examine = functools.partial(_examine, known, barred, Path.cwd(), model)
     intake, seen = Intake(), set()
     # Of two files with the same bytes, the first counts: the one that more is known of.
     ordered = sorted(sources, key=lambda source: (-len(source.about.as_json()), source.path))
-    for batch in batches(watch(parallel.mapped(examine, ordered), "Reading", len(ordered))):
+    for batch in batches(watch(database.mapped(examine, ordered), "Reading", len(ordered))):
         with database.writing():
             for outcome in batch:
                 if outcome is None or isinstance(outcome, str):
@@ -79,13 +57,17 @@ def take_in(database: Database, sources: Sequence[Source], watch: Watcher) -> In
     return intake
 
 
-def link_new(database: Database, watch: Watcher) -> None:
+def link_new(database: Database, scratch: Path, watch: Watcher) -> None:
     """Two photos are verified if either finds the other, so their order does not matter."""
     with database.reading():
         photos = store.photos_of(database)
         waiting = {photo for (photo,) in database.execute("SELECT photo FROM unlinked")}
+    if not waiting:
+        return
     new = sorted((p for p in photos if p.number in waiting), key=cell_of_photo)
-    found = parallel.mapped(Linker(database, photos).links_from, new)
+    found = database.mapped(
+        Linker(database.folder, photos, Sketches(database, scratch)).links_from, new
+    )
     for batch in batches(zip(new, watch(found, "Matching", len(new)), strict=True)):
         with database.writing():
             for photo, own in batch:
@@ -93,6 +75,28 @@ def link_new(database: Database, watch: Watcher) -> None:
                 database.execute("DELETE FROM unlinked WHERE photo = ?", photo.number)
 
 
-def batches(items: Iterable[_Item], size: int = _BATCH) -> Iterator[list[_Item]]:
-    rest = iter(items)
-    return iter(lambda: list(itertools.islice(rest, size)), [])
+def _examine(
+    known: Mapping[str, Photo], barred: set[bytes], start: Path, model: Model | None, source: Source
+) -> tuple[Photo, Sketch | None] | str | None:
+    try:
+        data = picture_files.read_file(start / source.path)
+        sha256, about = (
+            hashlib.sha256(data).hexdigest(),
+            collection.completed(source.about, data),
+        )
+        old = known.get(sha256)
+        if barred & {bytes.fromhex(sha256), *about.people} or (old and old.about is None):
+            return None
+        own: dict[str, Any] = {
+            "name": clean_text(source.path.name),
+            "path": str(start / source.path),
+        }
+        if old is not None:  # a copy that has lost its manifest must not erase the credit
+            assert old.about is not None
+            return replace(old, about=replace(old.about, **about.as_json()), **own), None
+        sketch = Sketch.of(data, model)
+        return Photo(0, sha256, about, size=sketch.size, **own), sketch
+    except PlainError:
+        return ""
+    except PictureError as error:
+        return f"{source.path}: {error}"

@@ -2,10 +2,10 @@
 
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 
 from sightmark_protocol import picture_files
 from sightmark_protocol.geometry import Array
-from sightmark_server.catalogue.database import Database
 from sightmark_server.mining import close_look, links, sketch
 from sightmark_server.mining.links import Link
 from sightmark_server.mining.matcher import Matcher, cell_of_photo
@@ -19,21 +19,25 @@ _CACHED_PAIRS, _CACHED_PHOTOS = 2**16, 256
 class Linker:
     """For any thread."""
 
-    def __init__(self, database: Database, photos: Sequence[Photo]) -> None:
-        self._folder, self._sketches = database.folder, Sketches(database)
+    def __init__(self, catalogue: Path, photos: Sequence[Photo], sketches: Sketches) -> None:
+        self._folder, self._sketches = catalogue, sketches
         self._photos = {photo.number: photo for photo in photos}
         self._matcher = Matcher(photos, self._sketches)
         self._glance = functools.lru_cache(_CACHED_PAIRS)(self._matched)
         self._look = functools.lru_cache(_CACHED_PAIRS)(self._looked_at)
         self._grey = functools.lru_cache(_CACHED_PHOTOS)(self._read)
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Linker, (self._folder, list(self._photos.values()), self._sketches)
+
     def links_from(self, photo: Photo) -> list[Link]:
         if (own := self._sketches.cached(photo.number)) is None:
             return []
-        pairs = (
-            sorted((photo, other), key=lambda each: each.sha256)
-            for other in self._matcher.candidates(own, cell_of_photo(photo), photo.number)
-        )
+        asked = own, cell_of_photo(photo), photo.number
+        others = {
+            p.number: p for p in (*self._matcher.candidates(*asked), *self._matcher.alike(*asked))
+        }
+        pairs = (sorted((photo, other), key=lambda each: each.sha256) for other in others.values())
         glances = filter(None, (self._glance(a.number, b.number) for a, b in pairs))
         found = sorted(glances, key=lambda link: -len(link.places))
         strong = [link for link in found if len(link.places) >= _STRONG]

@@ -30,6 +30,12 @@ class Link:
     def from_bytes(cls, first: int, second: int, data: bytes) -> "Link":
         return cls(first, second, np.frombuffer(data, np.uint8).reshape(-1, 4))
 
+    @property
+    def is_copy(self) -> bool:
+        """Whether it is one photo saved twice."""
+        shifts = abs(self.places[:, :2].astype(int) - self.places[:, 2:]).max(axis=1)
+        return bool((shifts <= 1).mean() > _PASTED_SHARE)
+
 
 def agreeing(first: Sketch, second: Sketch, voters: Array) -> int:
     """A quick test: how many of the features that voted for a photo fit together."""

@@ -14,6 +14,7 @@ from sightmark_protocol.messages import Position
 from sightmark_server.features import codebook
 from sightmark_server.index import segment
 from sightmark_server.index.inverted import Index
+from sightmark_server.learned.gists import cosines
 from sightmark_server.mining import links
 from sightmark_server.mining.sketch import Sketch
 from sightmark_server.mining.store import Photo, Sketches
@@ -26,6 +27,7 @@ _CACHED_CELLS = 64
 _VISITS = 8
 _SHORTLIST, _VERIFIED = 30, 12
 _MIN_AGREEING = 3
+_ALIKE, _MIN_LIKENESS = 4, 0.6
 
 
 def cell_of(position: Position | None) -> Cell:
@@ -53,6 +55,7 @@ class Matcher:
         self._of_cell = functools.lru_cache(_CACHED_CELLS)(
             lambda cell: self._built(self._cells[cell])
         )
+        self._gists_in = functools.cache(self._read_gists)
 
     def candidates(self, sketch: Sketch, cell: Cell, own: int = 0) -> Iterator[Photo]:
         """Those worth verifying, the likeliest first. `own` is the number of the photo itself."""
@@ -68,6 +71,16 @@ class Matcher:
                 if (found := found + 1) == _VERIFIED:
                     return
 
+    def alike(self, sketch: Sketch, cell: Cell, own: int) -> list[Photo]:
+        """By a model's gists, where both photos have one."""
+        gist, found = np.frombuffer(sketch.gist, np.int8), []
+        for near in self._cells_around(cell) if sketch.gist else ():
+            places, rows = self._gists_in(near, len(gist))
+            likeness = cosines(rows, gist)
+            found += [(-likeness[n], places[n]) for n in np.argsort(-likeness)[: _ALIKE + 1]]
+        best = (self._photos[place] for cosine, place in sorted(found) if -cosine > _MIN_LIKENESS)
+        return [photo for photo in best if photo.number != own][:_ALIKE]
+
     def matches(
         self, sketch: Sketch, position: Position | None = None
     ) -> Iterator[tuple[Photo, Array]]:
@@ -82,11 +95,21 @@ class Matcher:
             if not cell and any(self._cells):
                 segments = self._everywhere
             else:
-                near = (
-                    [(), *itertools.product(*((n - 1, n, n + 1) for n in cell))] if cell else [()]
-                )
-                segments = [s for each in near if each in self._cells for s in self._of_cell(each)]
+                segments = [s for near in self._cells_around(cell) for s in self._of_cell(near)]
         return Index(segments, np.empty(0, np.uint32))
+
+    def _cells_around(self, cell: Cell) -> list[Cell]:
+        if not cell:
+            return list(self._cells)
+        near = [(), *itertools.product(*((n - 1, n, n + 1) for n in cell))]
+        return [each for each in near if each in self._cells]
+
+    def _read_gists(self, cell: Cell, width: int) -> tuple[list[int], Array]:
+        read = ((p, self._sketches.read(self._photos[p].number)) for p in self._cells[cell])
+        gists = {
+            place: sketch.gist for place, sketch in read if sketch and len(sketch.gist) == width
+        }
+        return list(gists), np.frombuffer(b"".join(gists.values()), np.int8).reshape(-1, width)
 
     @functools.cached_property
     def _everywhere(self) -> list[segment.Segment]:

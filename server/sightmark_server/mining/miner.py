@@ -1,6 +1,7 @@
 """Mining from end to end. Steps are committed in batches, and a second run finishes the first."""
 
 import contextlib
+import functools
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -106,24 +107,37 @@ def remove_author(writer: Writer, name: str) -> int:
     """Erase someone's photos, and keep them out from now on. Returns how many there were."""
     if not name.strip():
         raise ArgumentError("name the author or the uploader")
-    key, database = key_of_person(name), writer.database
+    return _remove(writer, "instr(people, ?)", key_of_person(name), bars=True)
+
+
+def remove_photo(writer: Writer, object_number: int, name: str) -> int:
+    """Whether it is indexed or not. Returns how many of the object's photos had that name."""
+    chosen = f"object = {int(object_number)} AND json_extract(about, '$.name') = ?"
+    return _remove(writer, chosen, name, bars=False)
+
+
+def _remove(writer: Writer, condition: str, value: str | bytes, bars: bool) -> int:
+    """Other photos then take the places of those that were indexed."""
+    database = writer.database
     with _mining(writer, MineOptions(), quietly) as miner:
         with changing(database, miner.scratch, "remove") as change:
-            database.execute("INSERT OR IGNORE INTO barred VALUES (?)", key)
-            theirs = database.execute(
-                """SELECT number, sha256, object FROM photos LEFT JOIN members ON photo = number
-                WHERE instr(people, ?)""",
-                key,
+            if bars:
+                database.execute("INSERT OR IGNORE INTO barred VALUES (?)", value)
+            chosen = database.execute(
+                f"""SELECT number, sha256, object FROM photos LEFT JOIN members ON photo = number
+                WHERE {condition}""",
+                value,
             ).fetchall()
-            for number, sha256, owner in theirs:
+            for number, sha256, owner in chosen:
                 views = database.execute(
                     "SELECT number FROM pictures WHERE sha256 = ? AND object = ?", sha256, owner
                 )
                 for (view,) in views.fetchall():
                     change.drop_picture(view)
                 mined_photos.erase(database, number)
-        miner.settle((), makes_objects=False)
-    return len(theirs)
+        if chosen:
+            miner.settle((), makes_objects=False)
+    return len(chosen)
 
 
 @contextlib.contextmanager
@@ -150,7 +164,7 @@ class _Miner:
         self.report.new_photos += taken.new
         self.report.left_out += taken.barred
         self.report.problems += taken.problems
-        intake.link_new(self._database, self._watch)
+        intake.link_new(self._database, self.scratch, self._watch)
 
     def settle(self, known: Sequence[Article], makes_objects: bool = True) -> dict[str, Draft]:
         """Bring the objects up to date with the photos and links. Returns them by id."""
@@ -167,19 +181,21 @@ class _Miner:
             g for g in grouped.groups if g.object or (makes_objects and not self._is_enrolled(g))
         ]
         spread = labels.spread_of(group.abouts for group in groups)
-        drafts = [Draft(group, labels.label(group.abouts, spread), None) for group in groups]
+        drafts = [
+            Draft(group, labels.label(group.abouts, spread), indexed[group.object])
+            for group in groups
+        ]
         attach_articles(drafts, known, Sketches(database), self._watch)
-        reduce = reduction.representatives if self._options.reduce else lambda every, _: list(every)
-
-        def prepare(draft: Draft) -> Draft:
-            held = indexed[draft.group.object]
-            return settling.prepare(
-                draft, database.folder, self.scratch, held, reduce, self._options.boxes
-            )
-
         settled: dict[str, Draft] = {}
-        prepared = self._watch(parallel.mapped(prepare, drafts), "Enrolling", len(drafts))
-        for batch in intake.batches(prepared, _OBJECTS_A_COMMIT):
+        prepare = functools.partial(
+            settling.prepare,
+            database.folder,
+            self.scratch,
+            self._options.reduce,
+            self._options.boxes,
+        )
+        prepared = self._watch(database.mapped(prepare, drafts), "Enrolling", len(drafts))
+        for batch in parallel.batches(prepared, _OBJECTS_A_COMMIT):
             with changing(database, self.scratch, "mine") as change:
                 for draft in batch:
                     if (object_id := settling.apply(database, change, draft)) is not None:

@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,12 @@ from sightmark_server.catalogue.additions import corners_from
 from sightmark_server.catalogue.change import Change
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.enrolment import PictureFile, Prepared
-from sightmark_server.mining import describing, regions, store
-from sightmark_server.mining.clustering import Bond
+from sightmark_server.mining import describing, reduction, regions, store
 from sightmark_server.mining.grouping import Group
 from sightmark_server.mining.labels import Labels
 from sightmark_server.mining.regions import Box
 from sightmark_server.mining.store import Photo
 
-Reducer = Callable[[Sequence[int], Sequence[Bond]], list[int]]
 _SAME_BOX = 0.85
 
 
@@ -31,28 +29,25 @@ class Draft:
 
     group: Group
     labels: Labels
-    article: Mapping[str, Any] | None  # a new one
+    indexed: set[str]  # the hashes of its pictures so far
+    article: Mapping[str, Any] | None = None  # a new one
     views: list[Photo] = field(default_factory=list)
     prepared: dict[str, Prepared] = field(default_factory=dict)  # by hash
     copies: dict[str, Path] = field(default_factory=dict)
 
 
-def prepare(
-    draft: Draft,
-    catalogue: Path,
-    scratch: Path,
-    indexed: set[str],
-    reduce: Reducer,
-    use_boxes: bool,
-) -> Draft:
-    """`indexed` has the hashes of the object's pictures."""
+def prepare(catalogue: Path, scratch: Path, reduce: bool, use_boxes: bool, draft: Draft) -> Draft:
     group, files = draft.group, {}
     for place, photo in group.photos.items():
         if file := photo.stored_file(catalogue) or _copy(photo, catalogue, scratch, draft.copies):
             files[place] = file
-    for place in reduce(list(files), group.bonds):
+    for place in reduction.representatives(list(files), group.bonds) if reduce else files:
         photo, box = group.photos[place], group.boxes[place]
-        if photo.sha256 in indexed and photo.box and regions.overlap(photo.box, box) > _SAME_BOX:
+        if (
+            photo.sha256 in draft.indexed
+            and photo.box
+            and regions.overlap(photo.box, box) > _SAME_BOX
+        ):
             group.boxes[place] = photo.box
         else:
             try:

@@ -14,6 +14,8 @@ from sightmark_server.features import codebook
 from sightmark_server.features.extractor import Extractor, Selection
 from sightmark_server.index import store
 from sightmark_server.index.entry import Postings, encoded
+from sightmark_server.learned.gists import packed
+from sightmark_server.learned.model import Model
 
 PIXELS = 800 * 600
 _BOLD = Selection(count=950)
@@ -32,9 +34,10 @@ class Sketch:
     size: Size  # of the upright original
     features: Array  # of store.FEATURE
     postings: Postings
+    gist: bytes = b""  # packed, if the catalogue had a model
 
     @classmethod
-    def of(cls, data: bytes) -> "Sketch":
+    def of(cls, data: bytes, model: Model | None = None) -> "Sketch":
         photo = picture_files.decode(data, PIXELS, colour=True)
         grey = pictures.grey_copy(photo.pixels)
         extractor = Extractor(grey, PIXELS)
@@ -50,7 +53,8 @@ class Sketch:
         words, signatures = (
             np.concatenate([getattr(p, n) for _, p in parts]) for n in ("words", "signatures")
         )
-        return cls(photo.original_size, features, Postings(words, signatures))
+        gist = packed(model.describe(photo.pixels).gist).tobytes() if model else b""
+        return cls(photo.original_size, features, Postings(words, signatures), gist)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "Sketch":
@@ -58,7 +62,8 @@ class Sketch:
         signatures = np.frombuffer(data, "<u8", count, 16)
         words = np.frombuffer(data, "<u4", count, 16 + 8 * count)
         features = np.frombuffer(data, store.FEATURE, count, 16 + 12 * count)
-        return cls((width, height), features, Postings(words, signatures))
+        gist = data[16 + 12 * count + features.nbytes :]
+        return cls((width, height), features, Postings(words, signatures), gist)
 
     def to_bytes(self) -> bytes:
         arrays = (
@@ -66,8 +71,10 @@ class Sketch:
             self.postings.words.astype("<u4"),
             self.features,
         )
-        return struct.pack("<3I4x", *self.size, len(self.features)) + b"".join(
-            a.tobytes() for a in arrays
+        return (
+            struct.pack("<3I4x", *self.size, len(self.features))
+            + b"".join(a.tobytes() for a in arrays)
+            + self.gist
         )
 
     @property

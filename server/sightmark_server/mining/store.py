@@ -3,6 +3,8 @@
 import functools
 import hashlib
 import json
+import os
+import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -129,13 +131,42 @@ def written_for(database: Database, object_number: int) -> dict[str, Any] | None
 
 
 class Sketches:
-    """For any thread."""
+    """For any thread. With a scratch folder, it can be sent to another machine."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, source: "Database | _Packed", scratch: Path | None = None) -> None:
+        self._source, self._scratch = source, scratch
         self.cached = functools.lru_cache(_CACHED_SKETCHES)(self.read)
 
     def read(self, photo: int) -> Sketch | None:
-        with self._database.reading():
-            data = self._database.value("SELECT sketch FROM photos WHERE number = ?", photo)
-        return data and Sketch.from_bytes(data)
+        if isinstance(source := self._source, _Packed):
+            data = source.read(photo)
+        else:
+            with source.reading():
+                data = source.value("SELECT sketch FROM photos WHERE number = ?", photo)
+        return Sketch.from_bytes(data) if data else None
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """SQLite's log does not work across machines, so those read a plain file."""
+        if isinstance(self._source, Database):
+            assert self._scratch is not None
+            self._source = _Packed.of(self._source, self._scratch / uuid.uuid4().hex)
+        return Sketches, (self._source,)
+
+
+@dataclass(frozen=True)
+class _Packed:
+    path: Path
+    spans: dict[int, tuple[int, int]]  # lengths and starts, by photo
+
+    @classmethod
+    def of(cls, database: Database, path: Path) -> "_Packed":
+        spans = {}
+        with database.reading(), path.open("wb") as file:
+            for number, data in database.execute("SELECT number, sketch FROM photos"):
+                spans[number] = len(data), file.tell()
+                file.write(data)
+        return cls(path, spans)
+
+    def read(self, photo: int) -> bytes:
+        with self.path.open("rb") as file:
+            return os.pread(file.fileno(), *self.spans.get(photo, (0, 0)))

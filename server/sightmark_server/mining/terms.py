@@ -56,8 +56,8 @@ def key_of(text: str) -> str:
     return "".join(kept)
 
 
-def words_in(text: str) -> list[str]:
-    marked = (c if _is_in_word(c) or c in "'\u2019." else " " for c in text)
+def words_in(text: str, joined_by: str = "") -> list[str]:
+    marked = (c if _is_in_word(c) or c in f"'\u2019.{joined_by}" else " " for c in text)
     words = re.sub(r"\.(?=\w\w)|(?<=\b[dlDL])['\u2019]", r"\g<0> ", "".join(marked)).split()
     return [word if len(word) < 5 else word.rstrip(".") for word in words if key_of(word)]
 
@@ -85,7 +85,11 @@ def is_noise_tag(tag: str) -> bool:
 def phrases_in(text: str, most_words: int = 7) -> Iterator[list[str]]:
     """Every run of words that could be a name."""
     for clause in _CLAUSE_END.split(text):
-        words = words_in(clause)[:40]
+        # A hyphen is part of a name such as Notre-Dame, but stands for spaces in a file's name.
+        is_spaced = clause.count("-") <= clause.count(" ") + 1 and not re.search(
+            r"-\W|\d-|-\d", clause
+        )
+        words = words_in(clause, "-" * is_spaced)[:40]
         keys = list(map(key_of, words))
         for start, first in enumerate(keys):
             for end in range(start, min(start + most_words, len(keys))):

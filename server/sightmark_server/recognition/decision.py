@@ -37,6 +37,18 @@ def judge(stated: Kind | None, surface: Surface, spread: float, nearby: bool = F
         solid = min((support - 12) / 1.5, solid, flat if surface.is_crisp else solid)
     kind = stated or ("flat" if surface.share > 0.5 or flat >= solid else "solid")
     log_odds = {"flat": flat, "solid": solid, None: max(flat, solid)}[stated] + 0.5 * nearby
+    return _judgement(log_odds, kind)
+
+
+def judge_learned(spread: float, likeness: float, lead: float, agreeing: float) -> Judgement:
+    """For a solid, from a model's cosine, its lead over other objects, and the share of patches
+    that agree. Two different houses reach 0.8 and 0.11, so those alone need to be far higher."""
+    with_features = min(spread - 4, spread + 30 * agreeing + 10 * (likeness - 0.5) - 9)
+    alone = min(30 * (agreeing - 0.25), 20 * (likeness - 0.75), 20 * (lead - 0.15))
+    return _judgement(_ACCEPTED_LOG_ODDS + min(max(with_features, alone), 1.5), "solid")
+
+
+def _judgement(log_odds: float, kind: Kind) -> Judgement:
     # Wrong candidates vastly outnumber right ones just below the bar, so the odds fall fast there.
     log_odds -= 0.9 * max(_ACCEPTED_LOG_ODDS - log_odds, 0)
     return Judgement(1 / (1 + math.exp(-min(log_odds, _MAX_LOG_ODDS))), kind)

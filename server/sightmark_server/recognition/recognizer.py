@@ -11,7 +11,7 @@ from sightmark_protocol.pictures import Pyramid
 from sightmark_server.catalogue.reader import Snapshot, View
 from sightmark_server.features.extractor import Extractor
 from sightmark_server.index.votes import Votes
-from sightmark_server.recognition import looks, verification
+from sightmark_server.recognition import learned_look, looks, verification
 from sightmark_server.recognition.findings import Findings, Sighting
 from sightmark_server.recognition.looks import Look
 from sightmark_server.recognition.shortlist import Shortlist
@@ -35,8 +35,12 @@ def candidates(
     catalogue: Snapshot, grey: Array, position: Position | None = None
 ) -> list[Sighting]:
     """Everything that was judged, accepted or not, best first."""
-    cascade = _Cascade(catalogue, Pyramid(grey), position)
+    query = Pyramid(grey)
+    cascade = _Cascade(catalogue, query, position)
     cascade.run()
+    if catalogue.gists is not None and not cascade.findings.located:
+        found = learned_look.sighting_in(catalogue, query, cascade.findings)
+        cascade.findings.located += [found] if found else []
     judged = cascade.findings.located + cascade.findings.doubted
     return sorted(judged, key=lambda s: (-s.confidence, -len(s.evidence.features)))
 

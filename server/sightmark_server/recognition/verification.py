@@ -69,6 +69,13 @@ def first_match(query: Pyramid, look: Look, rows: Array, view: View) -> Evidence
     return _evidence(query, view, query_from_view, fit.group, places)
 
 
+def aimed(query: Pyramid, view: View, query_from_object: Array) -> Evidence | None:
+    """A place that was found without features."""
+    none = matching.Matches(np.empty(0, int), np.empty(0, int), np.empty(0))
+    query_from_view = query_from_object @ geometry.invert(geometry.picture_from_object(view.size))
+    return _evidence(query, view, query_from_view, none, np.empty((0, 2)))
+
+
 def second_match(query: Pyramid, first: Evidence) -> Evidence | None:
     """Match afresh with the query warped onto the view, which takes tilt and scale away.
 

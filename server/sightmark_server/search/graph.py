@@ -41,7 +41,9 @@ class Graph:
             view = self._catalogue.view(picture)
             (colours,) = self._catalogue.colours(np.array([picture]))
             look = Look(view.keypoints, view.vectors, np.eye(3))
-            known = similar(self._catalogue, look, colours, _EFFORT, picture)[:NEIGHBOURS]
+            gists = self._catalogue.gists
+            gist = gists.of_picture(picture) if gists else None
+            known = similar(self._catalogue, look, colours, gist, _EFFORT, picture)[:NEIGHBOURS]
             known = self._put(picture, known)
         return known
 

@@ -12,6 +12,7 @@ from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.reader import Reader, Snapshot
 from sightmark_server.features import colour
 from sightmark_server.features.extractor import Extractor, Selection
+from sightmark_server.learned.gists import packed
 from sightmark_server.recognition.looks import Look
 from sightmark_server.search import reranking
 from sightmark_server.search.graph import Graph
@@ -55,7 +56,8 @@ class Searcher:
             if not catalogue.index.picture_count:
                 raise CatalogueError(catalogue.emptiness)
             graph = Graph(self._database, catalogue)
-            ranked = similar(catalogue, look, colour.histogram(bgr), effort)
+            gist = packed(catalogue.gists.model.describe(bgr).gist) if catalogue.gists else None
+            ranked = similar(catalogue, look, colour.histogram(bgr), gist, effort)
             if len(ranked.pictures):
                 ranked = self._reranked(catalogue, graph, ranked)[:top]
             scores = zip(ranked.pictures.tolist(), ranked.similarities.tolist(), strict=True)

@@ -14,6 +14,7 @@ _VISITS = 24
 _BACKGROUND_RANK = 100
 _MIN_BACKGROUND = 0.9
 _COLOUR_WEIGHT = 2.0
+_GIST_WEIGHT = 3.0
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,21 @@ class Similar:
 
 
 def similar(
-    catalogue: Snapshot, look: Look, colours: Array, effort: Effort, itself: int = 0
+    catalogue: Snapshot,
+    look: Look,
+    colours: Array,
+    gist: Array | None,
+    effort: Effort,
+    itself: int = 0,
 ) -> Similar:
     votes = look.vote(catalogue.index, _VISITS)
     pictures, scores = votes.ranking()
     background = max(scores[_BACKGROUND_RANK:][:1].sum(), _MIN_BACKGROUND)
     kept = np.flatnonzero(pictures != itself)[: effort.listed]
     pictures, scores = pictures[kept], scores[kept]
+    if gist is not None:
+        more = np.setdiff1d(catalogue.alike(gist, effort.listed // 2)[0], [itself, *pictures])
+        pictures, scores = np.append(pictures, more), np.append(scores, np.zeros(len(more)))
     if not len(pictures):
         return Similar(pictures, scores)
 
@@ -55,7 +64,8 @@ def similar(
     everyone = np.ones(len(look.vectors), bool)
     for rank, picture in enumerate(pictures[: effort.checked].tolist()):
         voters = votes.voters(picture, everyone)
-        agreeing[rank] = verification.agreeing_voters(look, voters, catalogue.view(picture))
+        if len(voters):
+            agreeing[rank] = verification.agreeing_voters(look, voters, catalogue.view(picture))
     for rank in np.argsort(-agreeing, kind="stable")[: effort.matched]:
         if 2 <= agreeing[rank] < 15:
             view = catalogue.view(int(pictures[rank]))
@@ -67,4 +77,6 @@ def similar(
     if effort.uses_colour:
         likeness = colour.likeness(catalogue.colours(pictures), colours)
         similarities *= np.exp(_COLOUR_WEIGHT * (likeness - 1))
+    if gist is not None and catalogue.gists is not None:
+        similarities *= np.exp(_GIST_WEIGHT * (catalogue.gists.likeness_of(pictures, gist) - 0.5))
     return Similar.ranked(pictures, similarities)

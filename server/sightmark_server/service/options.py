@@ -15,4 +15,5 @@ class ServerOptions:
     allowed: tuple[str, ...] = ()  # the addresses that may connect to that one
     metrics: tuple[str, int] | None = None  # a host and a port
     saved_queries: Path | None = None
+    cluster: str | None = None  # a Dask scheduler, whose workers then scan the index
     records_devices: bool = True

@@ -19,6 +19,7 @@ from sightmark_protocol.messages import Edit, ErrorCode, StatusReply, StatusRequ
 from sightmark_protocol.watchdog import Watchdog
 from sightmark_server import parallel
 from sightmark_server.catalogue.database import Database
+from sightmark_server.cluster.placing import placed_shards
 from sightmark_server.service.devices import Sightings
 from sightmark_server.service.fairness import FairQueue, Refusal
 from sightmark_server.service.intake import Ticket
@@ -45,10 +46,12 @@ class Server:
             self._database = stack.enter_context(contextlib.closing(Database(catalogue)))
             self.status(0)
             self._listen(catalogue, options, stack)
-            arguments = [str(catalogue)]
             if options.saved_queries is not None:
                 options.saved_queries.mkdir(0o700, parents=True, exist_ok=True)
-                arguments.append(str(options.saved_queries))
+            shards = None
+            if options.cluster is not None:
+                shards = stack.enter_context(placed_shards(options.cluster, catalogue))
+            arguments = [str(path or "") for path in (catalogue, options.saved_queries, shards)]
             self.pool: Pool[Ticket] = Pool(options.workers or parallel.core_count(), arguments)
             # A change may wait long for the writers' lock. Its worker starts with the first one.
             self._editors: Pool[Ticket] = Pool(0, arguments)

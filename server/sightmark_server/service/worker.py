@@ -1,10 +1,11 @@
-"""A worker's process: `python -m sightmark_server.service.worker PIPE CATALOGUE [SAVED_QUERIES]`.
+"""A worker's process: `python -m sightmark_server.service.worker PIPE CATALOGUE SAVED SHARDS`.
 
 A job is two messages: an imagezmq header, or nothing for our own protocol; then the request. Its
 answer is two as well: "ok" or an error's code; then the reply. It ends when the pipe closes.
 """
 
 import contextlib
+import dataclasses
 import functools
 import json
 import logging
@@ -31,6 +32,7 @@ from sightmark_protocol.messages import (
 from sightmark_server.catalogue.database import Database
 from sightmark_server.catalogue.reader import Reader
 from sightmark_server.catalogue.writer import Writer
+from sightmark_server.cluster.shards import Shards
 from sightmark_server.service import logs
 from sightmark_server.service.editing import apply_edit
 from sightmark_server.service.handler import Handler
@@ -42,9 +44,10 @@ _log = logging.getLogger("sightmark_server.service.worker")
 
 
 class _Answerer:
-    def __init__(self, catalogue: Path, saved_queries: Path | None) -> None:
+    def __init__(self, catalogue: Path, saved_queries: Path | None, shards: Path | None) -> None:
         self._catalogue = catalogue
-        self._reader = Reader(Database(catalogue))
+        self._shards = None if shards is None else Shards(shards)
+        self._reader = Reader(Database(catalogue), self._shards.of if self._shards else None)
         self._handler = Handler(self._reader)
         self._saver = saved_queries and QuerySaver(saved_queries)
         self._catch_up()
@@ -70,7 +73,9 @@ class _Answerer:
             return getattr(error, "code", ErrorCode.BAD_PICTURE), json.dumps(answer).encode()
         ms = round(1000 * (time.perf_counter() - started), 2)
         objects = [found.as_json() for found in reply.objects]
-        return "ok", json.dumps({"image": name, "ms": ms, "objects": objects}).encode()
+        return "ok", json.dumps(
+            {"image": name, "ms": ms, "objects": objects, "partial": reply.partial}
+        ).encode()
 
     def _reply(self, request: Query | Edit) -> Reply:
         try:
@@ -78,7 +83,11 @@ class _Answerer:
                 return apply_edit(self._writer, request)
             self._catch_up()
             signal.alarm(_STUCK_S)  # it ends this process even inside native code
+            if self._shards is not None:
+                self._shards.begin()
             reply = self._handler.answer(request)
+            if self._shards and isinstance(reply, RecognizeReply):
+                reply = dataclasses.replace(reply, partial=self._shards.is_partial)
             if self._saver and isinstance(request, RecognizeRequest):
                 self._saver.save(request, reply)
             return reply
@@ -96,13 +105,16 @@ class _Answerer:
             pass
 
 
-def main(descriptor: str, catalogue: str, saved_queries: str | None = None) -> None:
+def main(descriptor: str, catalogue: str, saved_queries: str, shards: str) -> None:
+    """The last two may be empty."""
     keep_freed_memory()
     logs.write_json_lines(logging.WARNING)
     warnings.filterwarnings("ignore", module="PIL")
     with Connection(int(descriptor)) as pipe, contextlib.suppress(EOFError, ConnectionError):
         try:
-            answerer = _Answerer(Path(catalogue), Path(saved_queries) if saved_queries else None)
+            answerer = _Answerer(
+                Path(catalogue), *(Path(n) if n else None for n in (saved_queries, shards))
+            )
         except SightmarkError as error:
             pipe.send_bytes(str(error).encode(errors="surrogateescape"))
             return

@@ -124,7 +124,7 @@ def link(photos: Path, catalogue: Path) -> None:
     """The costly steps, which all stages share."""
     with contextlib.closing(Writer(catalogue, create=True)) as writer:
         intake.take_in(writer.database, collection.gather(photos, None)[0], miner.quietly)
-        intake.link_new(writer.database, miner.quietly)
+        intake.link_new(writer.database, catalogue, miner.quietly)
 
 
 def _mining_ms(scratch: Path, photos: Iterable[Path]) -> float:

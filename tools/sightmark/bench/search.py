@@ -61,7 +61,7 @@ def run(folder: Path | None) -> Iterator[Table]:
     times = [statistics.median(ms for _, ms in column) for column in zip(*answers, strict=True)]
     for name, column, ms in zip(methods, zip(*answers, strict=True), times, strict=True):
         speed = round(times[0] / ms, 2) if "ASMK" in methods else None
-        precision = _precision(asked, [names for names, _ in column])
+        precision = precision_of(asked, [names for names, _ in column])
         rows.append(
             {"method": name, **precision, "median ms": round(ms, 1), "speed vs ASMK": speed}
         )
@@ -85,7 +85,7 @@ def average_precision(names: Sequence[str], query: SearchQuery) -> float:
     return float(precisions[hits].sum() / len(query.relevant))
 
 
-def _precision(asked: list[SearchQuery], rankings: Sequence[Sequence[str]]) -> Row:
+def precision_of(asked: list[SearchQuery], rankings: Sequence[Sequence[str]]) -> Row:
     scores: dict[str, list[float]] = {}
     for query, names in zip(asked, rankings, strict=True):
         scores.setdefault(query.subset, []).append(average_precision(names, query))
@@ -126,7 +126,7 @@ def _thesis(images: list[Path], asked: list[SearchQuery]) -> tuple[list[Row], _M
         bag_of_words.SIMILARITIES, bag_of_words.IDFS, bag_of_words.EXPONENTS
     ):
         model = bag_of_words.BagOfWords(bags, codebook.HALF_WORDS**2, *choice)
-        precision = _precision(asked, [names[model.rank(bag)].tolist() for bag in query_bags])
+        precision = precision_of(asked, [names[model.rank(bag)].tolist() for bag in query_bags])
         rows.append({"similarity": choice[0], "idf": choice[1], "exponent": choice[2], **precision})
         choices.append((sum(float(value or 0) for value in precision.values()), choice))
     best = bag_of_words.BagOfWords(bags, codebook.HALF_WORDS**2, *max(choices)[1])

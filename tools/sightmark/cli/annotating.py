@@ -30,7 +30,7 @@ def annotate(
     from sightmark_protocol import picture_files
     from sightmark_server.catalogue.database import FILE_NAME, Database
     from sightmark_server.catalogue.reader import Reader
-    from sightmark_server.mining import annotation, gallery
+    from sightmark_server.mining import annotation, collection, gallery
 
     catalogue = catalogue or next((path for path in photos if (path / FILE_NAME).exists()), None)
     if catalogue is None or photos == [catalogue]:
@@ -38,7 +38,7 @@ def annotate(
     gallery.check_folder(folder)
     tune_process()
     found = picture_files.find_pictures(path for path in photos if path != catalogue)
-    paths = [path for path in found if not path.resolve().is_relative_to(folder.resolve())]
+    paths = [path for path in found if not collection.is_preview(path)]
     done = []
     with contextlib.closing(Database(catalogue)) as database:
         reader = Reader(database)
@@ -78,6 +78,8 @@ def export(
 
     if not (geojson or colmap) or (colmap is None) != (object_id is None):
         raise typer.BadParameter("give --geojson, or --colmap with --object")
+    if geojson and geojson.is_file() and geojson.suffix.lower() not in (".geojson", ".json"):
+        raise typer.BadParameter(f"{geojson} is there already and is no GeoJSON; name a new file")
     with contextlib.closing(Database(catalogue)) as database:
         if str(geojson) == "-":
             output.show_json(exports.geojson(database))

@@ -57,3 +57,11 @@ def position_from(
         return None if degrees is None else Position(*degrees, accuracy_m)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
+
+
+ClusterOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="A Dask scheduler whose workers share the files and do the work."
+    ),
+]

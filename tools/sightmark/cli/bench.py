@@ -29,6 +29,9 @@ class Suite(enum.Enum):
     MINING = "mining"
     EXPANSION = "expansion"
     LABELS = "labels"
+    MODEL = "model"
+    GATE = "gate"
+    CLUSTER = "cluster"
     TRACKING = "tracking"
     PARTICULARS = "particulars"
     CLIPS = "clips"
@@ -45,9 +48,11 @@ _NEED_DATA = set(Suite) - {
     Suite.TRACKING,
     Suite.PARTICULARS,
     Suite.DEVICE,
+    Suite.GATE,
 }
+_NEED_MODELS = {Suite.MODEL, Suite.GATE}
 
-_ON_REQUEST = {Suite.SCALE, Suite.CRASHES, Suite.ENDURANCE, Suite.NETWORK}
+_ON_REQUEST = {Suite.SCALE, Suite.CRASHES, Suite.ENDURANCE, Suite.NETWORK, Suite.CLUSTER}
 
 
 def bench(
@@ -55,7 +60,7 @@ def bench(
         list[Suite] | None,
         typer.Argument(
             help="What to measure. Default: all that can run, but for scale, crashes, "
-            "endurance and network."
+            "endurance, network and cluster."
         ),
     ] = None,
     data: Annotated[
@@ -63,6 +68,9 @@ def bench(
         typer.Option(
             exists=True, file_okay=False, help="Real photos and clips. Default: simulated ones."
         ),
+    ] = None,
+    models: Annotated[
+        Path | None, typer.Option(exists=True, file_okay=False, help="As `make models` fills it.")
     ] = None,
     largest: Annotated[
         int, typer.Option(min=2000, help="For scale: how many pictures to end with.")
@@ -79,6 +87,7 @@ def bench(
 ) -> None:
     """Measure speed and accuracy beside the peers, on one core."""
     from sightmark.bench import (
+        cluster,
         conditions,
         confidence,
         crashes,
@@ -86,8 +95,10 @@ def bench(
         endurance,
         enrolment,
         expansion,
+        gate,
         labels,
         mining,
+        model,
         network,
         orientation,
         particulars,
@@ -114,6 +125,9 @@ def bench(
         Suite.MINING: mining.run,
         Suite.EXPANSION: expansion.run,
         Suite.LABELS: labels.run,
+        Suite.MODEL: lambda folder: model.run(folder, models),
+        Suite.GATE: lambda folder: gate.run(folder, models),
+        Suite.CLUSTER: lambda folder: cluster.run(folder, models),
         Suite.TRACKING: tracking.simulated,
         Suite.PARTICULARS: particulars.run,
         Suite.CLIPS: tracking.recorded,
@@ -123,10 +137,13 @@ def bench(
     }
     if data is None and (lacking := _NEED_DATA.intersection(suites or ())):
         raise typer.BadParameter(f"{', '.join(suite.value for suite in lacking)} needs --data")
+    if models is None and (lacking := _NEED_MODELS.intersection(suites or ())):
+        raise typer.BadParameter(f"{', '.join(suite.value for suite in lacking)} needs --models")
     if not all(map(importlib.util.find_spec, ("asmk", "imagezmq", "vqf"))):
         output.note("Some peers are left out. To have them: pip install '.[bench]' in a checkout.")
     tune_process()
     usual = [s for s in Suite if s not in _ON_REQUEST and (data or s not in _NEED_DATA)]
+    usual = [suite for suite in usual if models or suite not in _NEED_MODELS]
     for suite in suites or usual:
         output.note(f"Measuring {suite.value} ...")
         for table in runners[suite](data):

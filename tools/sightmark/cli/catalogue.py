@@ -1,6 +1,7 @@
 """`add`, `edit`, `remove`, `sync` and `list`."""
 
 import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
@@ -8,7 +9,7 @@ import typer
 
 from sightmark.cli import output
 from sightmark.cli.added import AddedReport
-from sightmark.cli.arguments import CatalogueArgument, JsonOption, PositionOption
+from sightmark.cli.arguments import CatalogueArgument, ClusterOption, JsonOption, PositionOption
 from sightmark.cli.details import (
     CreditOption,
     DescriptionOption,
@@ -72,6 +73,7 @@ def add(
     width: WidthOption = None,
     position: PositionOption = None,
     fields: FieldsOption = None,
+    cluster: ClusterOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Enrol pictures, making the catalogue if need be."""
@@ -88,7 +90,7 @@ def add(
     for problem in problems:
         output.complain(problem)
     report = AddedReport(as_json, is_brief=len(additions) > 1)
-    with _editor(catalogue, create=True) as editor:
+    with _editor(catalogue, create=True, cluster=cluster) as editor:
         try:
             for result in (
                 editor.replace(additions, output.watcher("Adding"))
@@ -209,13 +211,25 @@ def list_(catalogue: CatalogueArgument, as_json: JsonOption = False) -> None:
             )
 
 
-def _editor(catalogue: str, create: bool = False) -> "contextlib.closing[Writer | RemoteWriter]":
+@contextlib.contextmanager
+def _editor(
+    catalogue: str, create: bool = False, cluster: str | None = None
+) -> Iterator["Writer | RemoteWriter"]:
     from sightmark.remote import RemoteWriter
 
-    is_remote = "://" in catalogue
-    return contextlib.closing(
-        RemoteWriter(catalogue) if is_remote else _writer(Path(catalogue), create)
-    )
+    if "://" in catalogue:
+        if cluster is not None:
+            raise typer.BadParameter("--cluster needs the catalogue's folder, not its server")
+        with contextlib.closing(RemoteWriter(catalogue)) as remote:
+            yield remote
+        return
+    from sightmark_server.cluster.mapping import working_on
+
+    with (
+        contextlib.closing(_writer(Path(catalogue), create)) as writer,
+        working_on(cluster, writer.database),
+    ):
+        yield writer
 
 
 def _writer(catalogue: Path, create: bool = False) -> "Writer":

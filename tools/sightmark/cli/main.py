@@ -18,6 +18,7 @@ from sightmark.cli import (
     events,
     keys,
     mining,
+    models,
     output,
     recognition,
     search,
@@ -53,6 +54,7 @@ app.command()(mining.mine)
 app.command()(mining.forget)
 app.command()(annotating.annotate)
 app.command()(annotating.export)
+app.add_typer(models.app, name="model")
 app.command()(service.serve)
 app.add_typer(keys.app, name="keys")
 app.command()(service.devices)

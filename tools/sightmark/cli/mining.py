@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sightmark.cli import output
-from sightmark.cli.arguments import CatalogueArgument, JsonOption, position_from
+from sightmark.cli.arguments import CatalogueArgument, ClusterOption, JsonOption, position_from
 from sightmark_protocol.errors import ArgumentError
 
 if TYPE_CHECKING:
@@ -141,6 +141,7 @@ def mine(
     api: _Api = None,
     wikipedia_api: _WikipediaApi = None,
     per_minute: _PerMinute = None,
+    cluster: ClusterOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Find what several photos show, label it, and put it in a catalogue.
@@ -149,6 +150,7 @@ def mine(
     """
     from sightmark.process import tune_process
     from sightmark_server.catalogue.writer import Writer
+    from sightmark_server.cluster.mapping import working_on
     from sightmark_server.mining import miner
 
     options = miner.MineOptions(
@@ -165,7 +167,10 @@ def mine(
     if not photos.is_dir() or (photos / "catalogue.sqlite").exists():
         raise typer.BadParameter(f"{photos} is not a folder of photos; that comes first")
     tune_process()
-    with contextlib.closing(Writer(catalogue, create=True)) as writer:
+    with (
+        contextlib.closing(Writer(catalogue, create=True)) as writer,
+        working_on(cluster, writer.database),
+    ):
         report = miner.mine(writer, photos, manifest, options, watch)
     for problem in report.problems:
         output.complain(problem)
@@ -193,6 +198,8 @@ def forget(
             with ledger.opened(folder) as book:
                 count = book.remove_author(author)
         else:
+            if not (folder / "catalogue.sqlite").exists():
+                raise typer.BadParameter(f"{folder} is neither a catalogue nor a crawl")
             with contextlib.closing(Writer(folder)) as writer:
                 count = miner.remove_author(writer, author)
         output.show(f"{folder}: erased {output.counted(count, 'photo')}.")
@@ -214,7 +221,7 @@ def show_report(report: "MineReport") -> None:
     )
     for count, text in (
         (report.demoted, "groups left out, as one person took them on one day"),
-        (report.left_out, "photos left out, as they or their objects were removed"),
+        (report.left_out, "photos left out, as they, their objects or their authors were removed"),
         (
             report.queries,
             f"searches made, which found {output.counted(report.found_photos, 'photo')}",

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from sightmark.cli import output
-from sightmark.cli.arguments import AllowOption, CatalogueArgument, JsonOption
+from sightmark.cli.arguments import AllowOption, CatalogueArgument, ClusterOption, JsonOption
 from sightmark_protocol.messages import DEFAULT_ENDPOINT
 
 
@@ -47,6 +47,7 @@ def serve(
     save_queries: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Keep each query frame and its answer.")
     ] = None,
+    cluster: ClusterOption = None,
 ) -> None:
     """Run the recognition server."""
     from sightmark_server.service import logs
@@ -59,7 +60,7 @@ def serve(
         )
     options = ServerOptions(
         tuple(bind or [DEFAULT_ENDPOINT]), workers, always_keys, imagezmq, tuple(allow or ()),
-        None if metrics is None else _address(metrics), save_queries,
+        None if metrics is None else _address(metrics), save_queries, cluster,
     )  # fmt: skip
     logs.write_json_lines(logging.DEBUG if log_requests else logging.INFO)
     with (

@@ -20,6 +20,7 @@ from sightmark.cli.arguments import (
 from sightmark_protocol.errors import ArgumentError, SourceError
 
 if TYPE_CHECKING:
+    from sightmark_edge.models.options import Gate
     from sightmark_edge.profile import Profile
     from sightmark_edge.source import Source
     from sightmark_edge.traces.recording import Recording
@@ -88,6 +89,13 @@ def track(
     publish_format: Annotated[
         FormatChoice | None, typer.Option(case_sensitive=False, help="Default: msgpack.")
     ] = None,
+    gate: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="A .tflite or .onnx that picks the views to send."),
+    ] = None,
+    gate_class: Annotated[
+        list[int] | None, typer.Option(min=0, help="One worth sending; may be repeated.")
+    ] = None,
     copy: CopyOption = None,
     allow: AllowOption = None,
 ) -> None:
@@ -101,6 +109,8 @@ def track(
         raise typer.BadParameter(
             "the source, --jsonl, --video and --record must be different files"
         )
+    if jsonl is not None and jsonl.is_file() and jsonl.suffix.lower() in (".csv", ".gcsv"):
+        raise typer.BadParameter(f"{jsonl} is there already, and may be a sensor's log")
     opened, settings = open_named(source, profile, calibration, imu, topics, allow, not no_imu)
     with contextlib.closing(opened.events):
         require_camera(source, opened)
@@ -128,6 +138,7 @@ def track(
             reply_delay_ms=reply_delay_for(opened, reply_delay_ms),
             publish=publish or (settings.events.publish if opened.is_live else None),
             publish_format=publish_format.value if publish_format else settings.events.format,
+            gate=_gate(settings.gate, gate, gate_class),
             copy=copy or (None if server else settings.copy),
             **({"smoothing": False} if no_smoothing else {}),
         )  # fmt: skip
@@ -185,6 +196,15 @@ def require_camera(name: object, source: "Source") -> None:
             else "; name its video as the source, with this as --imu"
         )
         raise SourceError(f"{name}: it has no {' and no '.join(source.lacks)}{fix}")
+
+
+def _gate(usual: "Gate | None", model: Path | None, classes: list[int] | None) -> "Gate | None":
+    from sightmark_edge.models.options import Gate
+
+    gate = Gate(model) if model else usual
+    if classes and gate is None:
+        raise typer.BadParameter("--gate-class needs --gate")
+    return dataclasses.replace(gate, classes=tuple(classes)) if gate and classes else gate
 
 
 def _recording(

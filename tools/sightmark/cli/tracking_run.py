@@ -93,6 +93,11 @@ def track_source(
                 print(json.dumps(result.as_json()), file=lines, flush=source.is_live)
             if writer is not None:
                 writer.write(draw_overlay(frame.picture(), result.objects))
+    if keeper := session.gatekeeper:
+        output.note(
+            f"The gate let {keeper.sent:,} of {output.counted(keeper.offered, 'view')} through: "
+            f"{keeper.sent_bytes / 1000:,.0f} KB."
+        )
     if session.recording_problem:
         raise SightmarkError(session.recording_problem)
     # Containers' counts are often a little out, so only a large shortfall is damage.

@@ -71,7 +71,10 @@ class Summary:
                 "the calibration is for {} x {} and the frames are {} x {}, so only its focal "
                 "length is used".format(*calibrated, *size)
             )
-        self.frames, self._skipped = self.frames + 1, self._skipped + frame.skipped
+        self.frames, self._skipped = (
+            self.frames + 1,
+            self._skipped + frame.skipped * (self.frames > 0),
+        )
         self._imu = result.imu
         self._imu_states[result.imu.state] += 1
         self._recent_ms.append(result.track_ms)

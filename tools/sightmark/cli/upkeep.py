@@ -7,19 +7,22 @@ from typing import Annotated
 import typer
 
 from sightmark.cli import output
-from sightmark.cli.arguments import CatalogueArgument, JsonOption
+from sightmark.cli.arguments import CatalogueArgument, ClusterOption, JsonOption
 
 _BackupArgument = Annotated[Path, typer.Argument(help="The backup, a ZIP file.")]
 
 
-def check(catalogue: CatalogueArgument, as_json: JsonOption = False) -> None:
+def check(
+    catalogue: CatalogueArgument, cluster: ClusterOption = None, as_json: JsonOption = False
+) -> None:
     """Find damage in a catalogue, and rebuild what is derived from its pictures."""
     from sightmark.process import tune_process
     from sightmark_server.catalogue.check import check
     from sightmark_server.catalogue.database import Database
+    from sightmark_server.cluster.mapping import working_on
 
     tune_process()
-    with contextlib.closing(Database(catalogue)) as database:
+    with contextlib.closing(Database(catalogue)) as database, working_on(cluster, database):
         report = check(database, output.watcher("Checking"))
     if as_json:
         output.show_json(vars(report))

@@ -1,0 +1,19 @@
+"""Opening an ONNX model to run on the calling thread."""
+
+from typing import Any
+
+from sightmark_protocol import extras
+from sightmark_protocol.errors import ModelError
+
+
+def open_onnx(data: bytes, name: object) -> Any:
+    """From bytes, so that it cannot name other files."""
+    runtime = extras.need("onnx", "onnxruntime")
+    runtime.disable_telemetry_events()
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    try:
+        return runtime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # its errors share no narrower base
+        raise ModelError.of(name, "not a usable ONNX model", error) from None

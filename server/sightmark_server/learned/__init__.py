@@ -1,0 +1,1 @@
+"""An optional learned model, which describes whole pictures and their patches."""
