@@ -6,6 +6,7 @@ import pytest
 import sightmark
 from helpers import cli, ids_in
 from sightmark.simulator import town
+from sightmark_protocol import pictures
 from sightmark_protocol.errors import ModelError
 from sightmark_server.learned import preparing
 from sightmark_server.learned.model import Model

@@ -161,3 +161,9 @@ def test_odd_pictures_are_unknown(catalogue, picture):
 def test_an_endless_strip_is_refused(catalogue):
     with pytest.raises(PictureError, match="too long"):
         catalogue.recognize(cv2.imencode(".png", np.zeros((2, 200_000), np.uint8))[1].tobytes())
+
+
+def test_two_skylines_at_dusk_are_not_one_solid(empty, shared):
+    photos = shared / "recognition/holidays/images"
+    empty.add(photos / "108000.jpg", kind="solid")
+    assert [empty.recognize(photos / f"12680{n}.jpg") for n in (4, 5, 8)] == [[], [], []]

@@ -119,6 +119,8 @@ def spread(catalogue: Snapshot, best: Evidence, other_views: Iterable[Evidence])
         ratios = evidence.ratios[rows] + (evidence is not best) * _OTHER_VIEW_STRICTNESS
         worth = _worth(catalogue, view, features, ratios)
         filled = np.minimum(np.bincount(cells @ [1, _SPREAD_GRID], worth), 1).sum()
+        if view.kind == "solid":  # any two horizons match all along, with features of one direction
+            filled *= 1 - abs(np.exp(2j * view.keypoints[features, 3]).mean()) ** 2 / 2
         total += filled if evidence is best else _OTHER_VIEW_VOTE * max(filled - _CHANCE_SPREAD, 0)
         claimed = np.append(claimed, spots)
     return float(total)
