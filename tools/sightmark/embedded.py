@@ -23,12 +23,16 @@ def endpoint_for(target: Target) -> Iterator[str]:
         return
     if re.fullmatch(r"[\w.-]+:\d+", name) and not Path(name).exists():
         raise ServerUnavailableError(f"an endpoint needs its transport: write tcp://{name}")
-    # The socket's folder is private to this user. Its path must stay under 107 bytes.
+    with private_endpoint() as endpoint, child("sightmark_server.service", name, endpoint):
+        yield endpoint
+
+
+@contextlib.contextmanager
+def private_endpoint() -> Iterator[str]:
+    """Its folder is private to this user. Its path must stay under 107 bytes."""
     parent = None if len(tempfile.gettempdir()) < 70 else "/tmp"
     with tempfile.TemporaryDirectory(prefix="sightmark-", dir=parent) as folder:
-        endpoint = f"ipc://{folder}/server"
-        with child("sightmark_server.service", name, endpoint):
-            yield endpoint
+        yield f"ipc://{folder}/server"
 
 
 @contextlib.contextmanager

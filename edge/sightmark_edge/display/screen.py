@@ -60,12 +60,14 @@ class Screen:
             canvas = cv2.flip(canvas, 1)
         if options.rotation:
             canvas = cv2.rotate(canvas, options.rotation // 90 - 1)
-        if self._conversion is not None:
-            canvas = cv2.cvtColor(canvas, self._conversion)
         top, left = (
             (a - b) // 2 for a, b in zip(self._pixels.shape[:2], canvas.shape[:2], strict=True)
         )
-        self._pixels[top : top + len(canvas), left : left + canvas.shape[1]] = canvas
+        place = self._pixels[top : top + len(canvas), left : left + canvas.shape[1]]
+        if self._conversion is None:
+            place[:] = canvas
+        else:  # straight onto the screen, which spares a copy's memory
+            cv2.cvtColor(canvas, self._conversion, dst=place)
         self._on_shown(view)
 
     def close(self) -> None:

@@ -38,10 +38,13 @@ class _Mapper:
     def __call__(
         self, function: Callable[[_Item], _Result], items: Iterable[_Item]
     ) -> Generator[_Result, None, None]:
+        import dask.config
+
         client, waiting = self._client, deque[Any]()
         ahead = _AHEAD_PER_THREAD * max(sum(client.nthreads().values()), 1)
         # As a task's result it reaches each worker once, and keeps its caches there.
-        shared = client.submit(_Job(function).itself, key=f"sightmark-{uuid.uuid4().hex}")
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 GB"}):
+            shared = client.submit(_Job(function).itself, key=f"sightmark-{uuid.uuid4().hex}")
         try:
             for batch in parallel.batches(items, _BATCH):
                 waiting.append(client.submit(_Job.run, shared, _Batch(batch), pure=False))

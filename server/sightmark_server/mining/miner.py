@@ -93,7 +93,7 @@ def mine(
 ) -> MineReport:
     sources, problems = collection.gather(folder, manifest)
     crawled = articles.read_articles(folder)
-    with _mining(writer, options, watch) as miner:
+    with mining(writer, options, watch) as miner:
         miner.report.problems += problems
         miner.take(sources)
         drafts = miner.settle(crawled)
@@ -119,7 +119,7 @@ def remove_photo(writer: Writer, object_number: int, name: str) -> int:
 def _remove(writer: Writer, condition: str, value: str | bytes, bars: bool) -> int:
     """Other photos then take the places of those that were indexed."""
     database = writer.database
-    with _mining(writer, MineOptions(), quietly) as miner:
+    with mining(writer) as miner:
         with changing(database, miner.scratch, "remove") as change:
             if bars:
                 database.execute("INSERT OR IGNORE INTO barred VALUES (?)", value)
@@ -141,7 +141,9 @@ def _remove(writer: Writer, condition: str, value: str | bytes, bars: bool) -> i
 
 
 @contextlib.contextmanager
-def _mining(writer: Writer, options: MineOptions, watch: Watcher) -> Iterator["_Miner"]:
+def mining(
+    writer: Writer, options: MineOptions | None = None, watch: Watcher = quietly
+) -> Iterator["Miner"]:
     lock = writer.database.folder / ".mining"
     with writer.working() as scratch, contextlib.ExitStack() as stack:
         lock.mkdir(exist_ok=True)
@@ -149,10 +151,10 @@ def _mining(writer: Writer, options: MineOptions, watch: Watcher) -> Iterator["_
             stack.enter_context(durable.locked(lock, wait=False))
         except BlockingIOError:
             raise CatalogueError("this catalogue is being mined; try again after that") from None
-        yield _Miner(writer, scratch, options, watch)
+        yield Miner(writer, scratch, options or MineOptions(), watch)
 
 
-class _Miner:
+class Miner:
     def __init__(self, writer: Writer, scratch: Path, options: MineOptions, watch: Watcher) -> None:
         self._writer, self._database, self.scratch = writer, writer.database, scratch
         self._options, self._watch = options, watch

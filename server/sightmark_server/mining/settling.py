@@ -75,7 +75,7 @@ def apply(database: Database, change: Change, draft: Draft) -> str | None:
         group.abouts, [p.about for p in views if p.about], draft.labels, article
     )
     object_id = (
-        row["id"] if row else _free_id(database, draft.labels, min(p.sha256 for p in live.values()))
+        row["id"] if row else free_id(database, draft.labels, min(p.sha256 for p in live.values()))
     )
     number = change.describe(object_id, describing.unedited(details, written, row))
     if (new := {**written, **details, "article": article}) != written:
@@ -117,6 +117,6 @@ def _corners(box: Box, photo: Photo) -> Corners | None:
     )
 
 
-def _free_id(database: Database, labels: Labels, sha256: str) -> str:
+def free_id(database: Database, labels: Labels, sha256: str) -> str:
     ids = (describing.new_id(labels, sha256, length) for length in range(6, 65))
     return next(each for each in ids if database.find_object(each) is None)

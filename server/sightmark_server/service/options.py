@@ -16,4 +16,5 @@ class ServerOptions:
     metrics: tuple[str, int] | None = None  # a host and a port
     saved_queries: Path | None = None
     cluster: str | None = None  # a Dask scheduler, whose workers then scan the index
+    private: str | None = None  # an ipc:// in a folder of our own, which asks for no key
     records_devices: bool = True

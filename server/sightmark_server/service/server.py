@@ -108,6 +108,10 @@ class Server:
 
         access = Access(Keyring(catalogue), options.always_keys)
         self.listeners = [listener(e, access, limits.MAX_MESSAGE_BYTES) for e in options.endpoints]
+        self.private = None
+        if options.private is not None:
+            self.private = listener(options.private, Access(), limits.MAX_MESSAGE_BYTES)
+            self.listeners.append(self.private)
         self.imagezmq = None
         if options.imagezmq is not None:
             access = Access(networks=options.allowed)
@@ -149,7 +153,7 @@ class Server:
             request = ticket.request()
             if self._sightings is not None:
                 report = request.device if isinstance(request, StatusRequest) else None
-                self._sightings.note(ticket.device, report)
+                self._sightings.note(ticket.device, report, ticket.envelope[0])
             if self._is_stopping:
                 self._fail(ticket, ErrorCode.BUSY, "the server is busy: it is stopping")
             elif isinstance(request, StatusRequest):
@@ -191,6 +195,8 @@ class Server:
     def _answer(self, ticket: Ticket, outcome: str, data: bytes) -> None:
         ticket.listener.send([*ticket.envelope, data])
         seconds = time.monotonic() - ticket.arrived_s
+        if self._sightings is not None and ticket.kind != "status":
+            self._sightings.note_answer(ticket.device, ticket.envelope[0], outcome, seconds)
         if self.metrics is not None:
             self.metrics.count(ticket.kind, outcome, seconds)
         if _log.isEnabledFor(logging.DEBUG):

@@ -1,5 +1,6 @@
 """Enrolment and sharded serving on a Dask cluster on loopback."""
 
+import contextlib
 import statistics
 import tempfile
 import time
@@ -10,7 +11,7 @@ from typing import Any
 from sightmark.bench import crowd, data
 from sightmark.bench.data import Collection
 from sightmark.bench.local_cluster import kill_a_worker, local_cluster
-from sightmark.bench.machine import timed
+from sightmark.bench.machine import one_core, timed
 from sightmark.bench.serving import serving
 from sightmark.bench.table import Row, Table, percent
 from sightmark.catalogue import Catalogue
@@ -46,14 +47,16 @@ def run(folder: Path | None, models: Path | None) -> Iterator[Table]:
 
 def _enrolment(photos: Sequence[Path], model: Path | None) -> Row:
     rates = []
-    for workers in (1, 2):
-        with local_cluster(workers) as dask:
+    for workers, cores in ((1, one_core), (1, contextlib.nullcontext), (2, contextlib.nullcontext)):
+        with cores(), local_cluster(workers) as dask:
             _enrolling_ms(photos[:100], model, dask)  # the workers load their libraries
             rates.append(1000 * len(photos) / _enrolling_ms(photos, model, dask))
     return {
-        "a second, one worker": round(rates[0], 1),
-        "two workers": round(rates[1], 1),
-        "gain": round(rates[1] / rates[0], 2),
+        "a second: one worker, one core in all": round(rates[0], 1),
+        "one worker": round(rates[1], 1),
+        "two workers": round(rates[2], 1),
+        "gain over the first": round(rates[2] / rates[0], 2),
+        "over the second": round(rates[2] / rates[1], 2),
     }
 
 

@@ -58,7 +58,9 @@ def serving(
     ):
         try:
             served = Served(process, Path(log.name))
-            while len(served.addresses) <= sum(o in ("--imagezmq", "--metrics") for o in options):
+            while len(served.addresses) <= sum(
+                o in ("--imagezmq", "--metrics", "--console") for o in options
+            ):
                 if process.poll() is not None:
                     raise ServerUnavailableError(served.log.read_text().strip())
                 time.sleep(0.01)

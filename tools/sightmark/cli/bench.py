@@ -32,6 +32,7 @@ class Suite(enum.Enum):
     MODEL = "model"
     GATE = "gate"
     CLUSTER = "cluster"
+    CONSOLE = "console"
     TRACKING = "tracking"
     PARTICULARS = "particulars"
     CLIPS = "clips"
@@ -52,7 +53,14 @@ _NEED_DATA = set(Suite) - {
 }
 _NEED_MODELS = {Suite.MODEL, Suite.GATE}
 
-_ON_REQUEST = {Suite.SCALE, Suite.CRASHES, Suite.ENDURANCE, Suite.NETWORK, Suite.CLUSTER}
+_ON_REQUEST = {
+    Suite.SCALE,
+    Suite.CRASHES,
+    Suite.ENDURANCE,
+    Suite.NETWORK,
+    Suite.CLUSTER,
+    Suite.CONSOLE,
+}
 
 
 def bench(
@@ -60,7 +68,7 @@ def bench(
         list[Suite] | None,
         typer.Argument(
             help="What to measure. Default: all that can run, but for scale, crashes, "
-            "endurance, network and cluster."
+            "endurance, network, cluster and console."
         ),
     ] = None,
     data: Annotated[
@@ -90,6 +98,7 @@ def bench(
         cluster,
         conditions,
         confidence,
+        console,
         crashes,
         device,
         endurance,
@@ -128,6 +137,7 @@ def bench(
         Suite.MODEL: lambda folder: model.run(folder, models),
         Suite.GATE: lambda folder: gate.run(folder, models),
         Suite.CLUSTER: lambda folder: cluster.run(folder, models),
+        Suite.CONSOLE: console.run,
         Suite.TRACKING: tracking.simulated,
         Suite.PARTICULARS: particulars.run,
         Suite.CLIPS: tracking.recorded,

@@ -1,6 +1,7 @@
 """`serve`, `devices` and `copy`."""
 
 import contextlib
+import dataclasses
 import datetime
 import logging
 import os
@@ -48,8 +49,25 @@ def serve(
         Path | None, typer.Option(metavar="FOLDER", help="Keep each query frame and its answer.")
     ] = None,
     cluster: ClusterOption = None,
+    console: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[HOST:]PORT",
+            help="Serve the web console and HTTP API; on loopback by default, else over HTTPS.",
+        ),
+    ] = None,
+    certificate: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="For --console, as PEM. Default: our own."),
+    ] = None,
+    certificate_key: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="If it is in a file apart.")
+    ] = None,
 ) -> None:
     """Run the recognition server."""
+    from sightmark.console import options as consoles
+    from sightmark.embedded import private_endpoint
+    from sightmark_server.catalogue.database import Database
     from sightmark_server.service import logs
     from sightmark_server.service.options import ServerOptions
     from sightmark_server.service.server import Server
@@ -58,20 +76,25 @@ def serve(
         raise typer.BadParameter(
             "--allow is for --imagezmq; other devices are let in by their keys"
         )
+    if (certificate and not console) or (certificate_key and not certificate):
+        raise typer.BadParameter("--certificate needs --console, and --certificate-key needs it")
+    place = None if console is None else _address(console, "--console")
+    token = consoles.token_to_use() if place else ""
     options = ServerOptions(
         tuple(bind or [DEFAULT_ENDPOINT]), workers, always_keys, imagezmq, tuple(allow or ()),
-        None if metrics is None else _address(metrics), save_queries, cluster,
+        None if metrics is None else _address(metrics, "--metrics"), save_queries, cluster,
     )  # fmt: skip
     logs.write_json_lines(logging.DEBUG if log_requests else logging.INFO)
-    with (
-        contextlib.suppress(KeyboardInterrupt),
-        contextlib.closing(Server(catalogue, options)) as server,
-    ):
+    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
+        if place is not None:  # its user may have no terminal to add a first picture from
+            Database(catalogue, create=True).close()
+            options = dataclasses.replace(options, private=stack.enter_context(private_endpoint()))
+        server = stack.enter_context(contextlib.closing(Server(catalogue, options)))
         stopped, stop = os.pipe()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: os.write(stop, b"!"))
         count = server.status(0).objects
-        for listener in server.listeners:
+        for listener in (each for each in server.listeners if each is not server.private):
             what = (
                 "imagezmq senders"
                 if listener is server.imagezmq
@@ -86,6 +109,10 @@ def serve(
             output.note(f"Serving {what} on {listener.endpoint}{advice}")
         if server.metrics is not None:
             output.note(f"Serving metrics on {server.metrics.url}")
+        if place is not None:
+            files = (str(path) if path else None for path in (certificate, certificate_key))
+            own = consoles.ConsoleOptions(str(catalogue), str(options.private), *place, *files)
+            stack.enter_context(consoles.running(own, token))
         server.run(stopped)
 
 
@@ -127,11 +154,11 @@ def copy(
     raise typer.Exit(bool(failed))
 
 
-def _address(text: str) -> tuple[str, int]:
+def _address(text: str, option: str) -> tuple[str, int]:
     host, _, port = text.rpartition(":")
     if not port.isdecimal() or int(port) > 65535:
-        raise typer.BadParameter("--metrics takes a port, or HOST:PORT")
-    return host or "127.0.0.1", int(port)
+        raise typer.BadParameter(f"{option} takes a port, or HOST:PORT")
+    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 def _cells(device: dict[str, Any]) -> list[str]:
