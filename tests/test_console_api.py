@@ -213,6 +213,15 @@ def test_a_taken_port_says_so(web, empty):
     assert done.returncode == 1 and "already in use" in done.stderr
 
 
+def test_removing_one_picture_never_takes_more(web, poster_files):
+    for name in ("Cat", "Astronaut"):
+        web.post("/api/objects?id=two&name=image.jpg", content=poster_files[name].read_bytes())
+    assert web.delete("/api/object?id=two&img=image.jpg").status_code == 400
+    assert web.delete("/api/object?id=two&image=image.jpg").status_code == 204
+    assert web.get("/api/object?id=two").json()["images"] == ["image-2.jpg"]
+    web.delete("/api/object?id=two")
+
+
 def test_schemathesis_finds_no_server_error(web, tmp_path):
     pytest.importorskip("schemathesis")
     done = subprocess.run(

@@ -116,6 +116,7 @@ def test_editing_and_undoing_by_keyboard_alone(page, held, poster_files):
     page.keyboard.press("Control+a")
     page.keyboard.type(f"{MARKUP}\n")
     expect(page.locator(".card b")).to_have_text(MARKUP)
+    expect(page.locator(".card")).to_be_focused()
     for is_undone in (True, False):
         press("onerror")
         press("Remove")
@@ -268,3 +269,15 @@ def test_a_phone_adds_tracks_opens_details_and_records(page, held, browser, shot
     assert rates[0] == pytest.approx(np.radians([0.9, 0, -1.8]))
     page.reload()
     expect(page.get_by_role("link", name=download.value.suggested_filename)).to_be_visible()
+
+
+def test_adding_again_undoes_a_removal(page, held, poster_files):
+    held.add(poster_files["Cat"])
+    page.reload()
+    page.locator(".card").click()
+    named(page, "Remove").click()
+    expect(named(page, "Undo")).to_be_visible()
+    page.locator("main input[type=file]").set_input_files(poster_files["Cat"])
+    expect(page.locator(".card")).to_have_count(1)
+    page.reload()
+    expect(page.locator(".card")).to_have_count(1)

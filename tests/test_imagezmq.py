@@ -28,7 +28,7 @@ def test_a_stock_sender_gets_the_json_of_recognize(catalogue, shot):
             camera.send_jpg("pi", pictures.encode_jpeg(shot[0], 90)),
         ):
             answer = json.loads(reply)
-            assert (list(answer), answer["image"]) == (["image", "ms", "objects"], "pi")
+            assert (list(answer), answer["image"]) == (["image", "ms", "objects", "partial"], "pi")
             np.testing.assert_allclose(answer["objects"][0]["corners"], shot[1], atol=1)
         assert "uint8" in json.loads(camera.send_image("pi", np.zeros((9, 9))))["error"]
         assert "not a picture" in json.loads(camera.send_jpg("pi", b"junk"))["error"]

@@ -16,7 +16,7 @@ from sightmark_edge import saved_state
 from sightmark_edge.events import SECOND, Checkpoint, DeviceState, Event, Frame, Memory
 from sightmark_edge.results import FrameResult
 from sightmark_edge.traces import writer
-from sightmark_edge.traces.recording import Recording
+from sightmark_edge.traces.recording import MEGABYTE, Recording
 from sightmark_edge.traces.stores import FileStore, FullError, RingStore
 from sightmark_edge.traces.topics import Record
 from sightmark_protocol.errors import SightmarkError
@@ -102,7 +102,9 @@ class Recorder:
             step.tracked = frame, result
             step.size += frame.pixels.nbytes
         most = max(_MAX_BACKLOG_BYTES, _LEAST_BACKLOG_FRAMES * step.size)
-        while not self._is_live and self._backlog() > most / 4 and self._ended is None:
+        # A ring learns only from what is written that it needs a new segment.
+        ahead = min(most / 4, self._recording.max_mb * MEGABYTE / 16)
+        while not self._is_live and self._backlog() > ahead and self._ended is None:
             time.sleep(0.001)
         if self._ended is not None:
             return

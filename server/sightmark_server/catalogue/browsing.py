@@ -21,6 +21,7 @@ from sightmark_server.catalogue.enrolment import enrolled_part
 from sightmark_server.catalogue.listing import ListedObject, listed
 
 _SMALL, _LARGE = 400 * 300, 1200 * 900
+_STROKED = str.maketrans("łøđħ\u0131", "lodhi")  # Unicode does not take these apart
 _SEARCHED = 500  # characters of a description
 
 
@@ -159,5 +160,5 @@ def _plain(text: str) -> str:
     """With no case or accents."""
     if text.isascii():
         return text.lower()
-    letters = unicodedata.normalize("NFKD", clean_text(text).casefold())
+    letters = unicodedata.normalize("NFKD", clean_text(text).casefold()).translate(_STROKED)
     return "".join(letter for letter in letters if not "\u0300" <= letter <= "\u036f")

@@ -53,7 +53,9 @@ def use(
         writer.working(),
     ):
         upkeep.use_model(writer.database, model, output.watcher("Describing"))
-    output.note(f"{catalogue} now recognises, searches and mines with {model.sha256[:12]}.")
+        with writer.database.reading():
+            count = writer.database.value("SELECT count(*) FROM pictures")
+    output.note(f"{catalogue} now uses the model, and has {output.counted(count, 'picture')}.")
 
 
 @app.command()

@@ -71,11 +71,16 @@ async def _problem(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, reason = error.status_code, error.detail
     elif isinstance(error, RequestValidationError):
-        causes = (f"{each['loc'][-1]}: {each['msg']}" for each in error.errors()[:3])
-        status, reason = 422, "; ".join(causes)
+        status, reason = 422, "; ".join(map(_cause, error.errors()[:3]))
     elif isinstance(error, ProtocolError):
         status = _STATUSES.get(error.code, 400)
     elif isinstance(error, ServerUnavailableError):
         status = 503
     headers = getattr(error, "headers", None)
     return Response(json.dumps({"error": reason}), status, headers, "application/json")
+
+
+def _cause(fault: dict[str, Any]) -> str:
+    name = [part for part in fault["loc"] if isinstance(part, str)][-1]
+    advice = " (send JSON, as Content-Type: application/json)" if name == "body" else ""
+    return f"{name}: {fault['msg']}{advice}"

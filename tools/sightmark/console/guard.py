@@ -75,7 +75,11 @@ class Guard:
         scheme, _, bearer = headers.get("authorization", "").partition(" ")
         given = linked or (scheme.lower() == "bearer" and bearer) or request.cookies.get(cookie, "")
         if (role := self._tokens.role_of(given)) is None:
-            return _refusal(request, 401, "open the whole link that you were given, with its token")
+            return _refusal(
+                request,
+                401,
+                "this needs a current token: open the link that the server printed, or scan a new code",
+            )
         method, path = scope.get("method", "SOCKET"), scope["path"]
         if method == "GET" and path == "/" and role < Role.OWNER:
             path = "/phone"

@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import itertools
+import re
 import time
 from pathlib import Path
 from typing import Annotated, Any, cast
@@ -69,10 +70,11 @@ def enrol(
     path = Path(clean_text(name).replace("\\", "/").rpartition("/")[2])
     with parts.writer() as writer:
         if object_id is None:
-            stem = path.stem.strip() or "picture"
+            stem = re.sub(r"\.\w+$", "", path.name).strip() or "picture"
             ids = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
             same = picture if is_owner else b""  # then its details may change
             object_id = next(each for each in ids if parts.browser.is_free(each, same))
+        path = _unused_name(path, parts.browser.one(object_id))
         details = cast(Details, {k: v for k, v in {"title": title, "kind": kind}.items() if v})
         (result,) = writer.add(
             [Addition(path, object_id, details, corners_from(None, corners), picture)]
@@ -114,9 +116,13 @@ def edit(parts: Shared, object_id: Id, changes: Changes) -> Shown:
 
 
 @router.delete("/object", status_code=204)
-def remove(parts: Shared, object_id: Id, image: str | None = None) -> None:
+def remove(request: Request, parts: Shared, object_id: Id, image: str | None = None) -> None:
     """Erase an object at once, or only its picture with the file name `image`."""
+    if unknown := request.query_params.keys() - {"id", "image", "token"}:
+        raise ArgumentError(f"it takes id and image, but not {min(unknown)!r}")
     with parts.writer() as writer:
+        if _existing(parts, object_id).images.count(image or "") > 1:
+            raise HTTPException(409, f"several of its pictures are called {image!r}")
         if missing := writer.remove([object_id], image):
             raise HTTPException(404, missing[0])
 
@@ -161,6 +167,13 @@ def _existing(parts: Shared, object_id: str) -> Shown:
     if (shown := parts.browser.one(object_id)) is None:
         raise HTTPException(404, f"no object has the id {object_id!r}")
     return shown
+
+
+def _unused_name(path: Path, owner: Shown | None) -> Path:
+    """Phones call every photo image.jpg, and a picture is removed by its name."""
+    numbered = (Path(f"{path.stem}-{number}{path.suffix}") for number in itertools.count(2))
+    taken = owner.images if owner else ()
+    return next(each for each in itertools.chain([path], numbered) if each.name not in taken)
 
 
 def _added(result: AddResult) -> Added:

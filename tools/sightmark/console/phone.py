@@ -56,7 +56,7 @@ async def track(socket: WebSocket, parts: Shared) -> None:
         with contextlib.suppress(WebSocketDisconnect):
             while (message := await socket.receive())["type"] != "websocket.disconnect":
                 if parts.tokens.role_of(socket.state.token) is None:
-                    return await socket.close(1008, "this link has been ended")
+                    return await socket.close(1008, "this link has been ended; scan a new code")
                 reply = await loop.run_in_executor(thread, phone.step, message.get("bytes") or b"")
                 await socket.send_json(reply)
     finally:

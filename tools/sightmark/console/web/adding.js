@@ -3,7 +3,7 @@
 import { ask, upload } from "./api.js";
 import { verdict } from "./verdict.js";
 import { button, fill, make, sentence } from "./dom.js";
-import { pickCorners } from "./object.js";
+import { keep, pickCorners } from "./object.js";
 
 const REFRESH_MS = 1500;
 
@@ -18,7 +18,9 @@ export async function addAll(files, list, onChange, id) {
       await pickCorners(pictures.at(-1), (again) => { show(again); return onChange(); });
     }));
     try {
-      show(await upload("objects", { name: file.name, id }, file, (share) => (bar.value = share)));
+      const result = await upload("objects", { name: file.name, id }, file, (share) => (bar.value = share));
+      keep(result.id); // it may have been removed a moment ago
+      show(result);
     } catch (error) {
       fill(row, name, make("div", make("span.badge.poor", "not added"), " ", sentence(error.message)));
       list.prepend(row);

@@ -37,7 +37,7 @@ function show(scene, frame, delay) {
   context.setTransform(scale, 0, 0, scale, 0, 0);
   context.drawImage(frame, 0, 0);
   drawScene(context, scene);
-  [latest, canvas.hidden, video.style.opacity] = [scene, false, 0];
+  [latest, canvas.hidden, video.style.opacity, add.disabled, record.disabled] = [scene, false, 0, false, false];
 
   times = [...times, performance.now()].filter((time) => performance.now() - time < 1000);
   rate.textContent = `${times.length} fps · ${Math.round(delay)} ms · ${scene.imu === "ok" ? "gyro" : "no gyro"}`;
@@ -49,6 +49,7 @@ function show(scene, frame, delay) {
 function showTrouble(reason) {
   [latest, canvas.hidden, video.style.opacity, rate.textContent, listed] = [null, true, 1, reason, ""];
   fill(seen);
+  add.disabled = record.disabled = true;
   setRecording(false);
 }
 

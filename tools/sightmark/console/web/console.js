@@ -18,6 +18,7 @@ const show = reporting(async () => {
     if (each.ariaCurrent) document.title = `${each.textContent} · ${session.catalogue}`;
   }
   for (const open of document.querySelectorAll("dialog")) open.close();
+  for (const old of document.querySelectorAll(".toast.bad")) old.remove();
   const page = make("div");
   fill(main, page);
   await PAGES[name](page);

@@ -14,10 +14,10 @@ export async function minedPage(page) {
       return fill(page, heading("Mined objects"), nothing("Nothing has been mined", make("code", "sightmark mine PHOTOS CATALOGUE"), " finds and names the landmarks in a folder of photos."));
     }
     const detail = make("section"), map = make("div.map");
-    const rows = objects.map((each) => button(".candidate", [
+    const rows = objects.map((each) => make("button.candidate", { type: "button", "data-id": each.id, onclick: () => choose(each.id) }, [
       make("img", { src: each.picture && pictureOf(each.picture), alt: "", loading: "lazy" }),
       make("span", make("b", each.title), make("span.quiet", counted(each.photos, "photo"))),
-    ], () => choose(each.id)));
+    ]));
 
     async function choose(id) {
       chosen = id;

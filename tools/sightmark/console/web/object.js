@@ -7,9 +7,11 @@ import { button, confirmed, dialog, field, fill, form, make, reporting, toast } 
 
 const UNDO_S = 8;
 const KINDS = { "": "Not stated", flat: "Flat: a cover, poster or painting", solid: "Solid: a building, statue or product" };
-const leaving = new Map(); // by id, what erases it
+const leaving = new Map(); // by id, what erases it and what keeps it
+export const keep = (id) => leaving.get(id)?.keep();
+export const leavingCount = () => leaving.size;
 export const isLeaving = (id) => leaving.has(id);
-addEventListener("pagehide", () => leaving.forEach((erase) => erase()));
+addEventListener("pagehide", () => leaving.forEach(({ erase }) => erase()));
 
 export async function openObject(id, onChange) {
   const about = await ask("GET", "object", { id });
@@ -39,6 +41,7 @@ export async function openObject(id, onChange) {
     await ask("PATCH", "object", { id }, changes);
     box.close();
     await onChange();
+    focusOn(id);
   }
 
   const details = form(save,
@@ -76,16 +79,24 @@ export async function removeSoon({ id, title }, onChange) {
     await onChange();
   });
   const timer = setTimeout(erase, 1000 * UNDO_S);
-  const undo = button(".plain", "Undo", () => {
+  const keep = () => {
     clearTimeout(timer);
     leaving.delete(id);
     note.remove();
-    return onChange();
+  };
+  const undo = button(".plain", "Undo", async () => {
+    keep();
+    await onChange();
+    focusOn(id);
   });
-  const note = toast([`Removed ${title}.`, undo], UNDO_S);
-  leaving.set(id, erase);
+  const note = toast([make("span", `Removed ${title}.`), undo], UNDO_S);
+  leaving.set(id, { erase, keep });
   await onChange();
   undo.focus();
+}
+
+function focusOn(id) {
+  document.querySelector(`[data-id="${CSS.escape(id)}"]`)?.focus();
 }
 
 function positionFrom(text) {
