@@ -78,7 +78,7 @@ class Guard:
             return _refusal(
                 request,
                 401,
-                "this needs a current token: open the link that the server printed, or scan a new code",
+                "this needs a current token: open the link that the server printed, or a new code",
             )
         method, path = scope.get("method", "SOCKET"), scope["path"]
         if method == "GET" and path == "/" and role < Role.OWNER:
