@@ -13,7 +13,7 @@ import time
 import tty
 
 from helpers import until
-from sightmark_edge.sensors.drivers import driver_from
+from sightmark_edge.sensors.registry import driver_from
 from sightmark_edge.sensors.runner import Runner
 
 

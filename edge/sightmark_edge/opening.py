@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sightmark_edge.profile import Profile, is_profile, read_profile
 from sightmark_edge.sensors.driver import Driver
-from sightmark_edge.sensors.drivers import driver_from
+from sightmark_edge.sensors.registry import driver_from
 from sightmark_edge.source import Source
 
 
@@ -25,7 +25,7 @@ def open_source(
         return read_profile(Path(str(name))).open()
     if (camera := camera_named(name, allowed)) is not None:
         return Profile(camera=camera).open(must_open=True)
-    from sightmark_edge.traces.recordings import open_recording
+    from sightmark_edge.traces.importing.formats import open_recording
 
     return open_recording(Path(str(name)), None if imu is None else Path(imu), topics)
 

@@ -13,7 +13,7 @@ from sightmark_edge.display.options import DisplayOptions
 from sightmark_edge.events import MILLISECOND
 from sightmark_edge.models.options import Gate
 from sightmark_edge.sensors.driver import Camera, Driver, Imu, without_password
-from sightmark_edge.sensors.drivers import DRIVERS, driver_from
+from sightmark_edge.sensors.registry import DRIVERS, driver_from
 from sightmark_edge.sensors.rig import live_events
 from sightmark_edge.sensors.shedding import USUAL_HOT_C
 from sightmark_edge.settings_files import require

@@ -17,7 +17,7 @@ from sightmark_edge.calibration import Calibration
 from sightmark_edge.profile import Profile
 from sightmark_edge.sensors import discovery
 from sightmark_edge.sensors.diagnosis import Finding, diagnose
-from sightmark_edge.sensors.drivers import driver_from
+from sightmark_edge.sensors.registry import driver_from
 from sightmark_edge.sensors.system import system_path, temperature_c
 from sightmark_edge.traces.recording import MEGABYTE
 from sightmark_protocol import __version__, pictures

@@ -1,1 +1,1 @@
-"""Recording runs, replaying them, and reading what other programs recorded."""
+"""Recording runs, replaying them, and reporting on them."""

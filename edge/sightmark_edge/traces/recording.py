@@ -33,3 +33,13 @@ class Recording:
     def ring_folder(self) -> Path:
         is_file = self.path.suffix.lower() == ".mcap"
         return self.path.with_suffix(".ring") if is_file else self.path
+
+
+def is_trace(path: Path) -> bool:
+    if path.is_dir():
+        return any(path.glob(SEGMENTS))
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(64)
+    return start.startswith(b"\x89MCAP") and b"sightmark" in start

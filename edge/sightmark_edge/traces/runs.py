@@ -19,8 +19,9 @@ from sightmark_edge.events import (
     RequestFailed,
     Shed,
 )
-from sightmark_edge.traces import recordings
+from sightmark_edge.traces.importing.formats import open_recording
 from sightmark_edge.traces.reader import Trace
+from sightmark_edge.traces.recording import is_trace
 from sightmark_edge.traces.topics import StoredFrame
 from sightmark_protocol.errors import SourceError
 from sightmark_protocol.messages import RecognizeReply
@@ -58,7 +59,7 @@ def read_run(path: Path) -> Run:
     run = Run(path.name)
     if path.suffix.lower() in (".jsonl", ".json"):
         _gather(run, (StoredFrame(line, b"") for line in read_lines(path)), has_frames=True)
-    elif path.exists() and recordings.is_trace(path):
+    elif is_trace(path):
         with contextlib.closing(Trace(path)) as trace:
             run.header = trace.header
             _gather(run, trace.records(), trace.header.get("has_frames", True))
@@ -66,7 +67,7 @@ def read_run(path: Path) -> Run:
         run.notes += ["It was cut off, and is read up to there."] * trace.is_cut_off
         run.notes += ["Its frames are lossy."] * bool(trace.header.get("lossy"))
     else:
-        source = recordings.open_recording(path)
+        source = open_recording(path)
         _gather(run, source.events, "camera" not in source.lacks)
         run.notes += [*source.notes, *(f"It has no {sensor}." for sensor in source.lacks)]
     return run

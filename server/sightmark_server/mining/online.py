@@ -13,7 +13,7 @@ from sightmark_server.mining import clustering
 from sightmark_server.mining.articles import Article
 from sightmark_server.mining.collection import Source
 from sightmark_server.mining.crawling.area import Area, metres_between
-from sightmark_server.mining.crawling.service import Listed
+from sightmark_server.mining.crawling.photo_service import Listed
 from sightmark_server.mining.crawling.services import Services, fetch_picture, understood
 from sightmark_server.mining.crawling.web import RefusedError
 from sightmark_server.mining.expansion import Query

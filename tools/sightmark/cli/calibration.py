@@ -142,7 +142,7 @@ def _size(text: str) -> tuple[int, int]:
 def _photos(folder: Path) -> "Source | None":
     from sightmark_edge.events import SECOND
     from sightmark_edge.source import Source
-    from sightmark_edge.traces.recordings import picture_frames
+    from sightmark_edge.traces.importing.video import picture_frames
     from sightmark_protocol.picture_files import SUFFIXES
 
     files = sorted(file for file in folder.glob("[!.]*") if file.suffix.lower() in SUFFIXES)

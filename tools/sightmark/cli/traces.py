@@ -109,12 +109,13 @@ def cut(
     as_json: JsonOption = False,
 ) -> None:
     """Copy some seconds, and start a file of what should be seen in them."""
-    from sightmark_edge.traces import cutting, expectations, recordings
+    from sightmark_edge.traces import cutting, expectations
+    from sightmark_edge.traces.recording import is_trace
 
     to_s = math.inf if to_s is None else to_s
     if not from_s < to_s:
         raise typer.BadParameter("--from must come before --to")
-    if source.exists() and recordings.is_trace(source):
+    if is_trace(source):
         written = cutting.cut_trace(source, trace, from_s, to_s)
     else:
         written = cutting.import_source(_recorded(source), trace, source.name, from_s, to_s)

@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 
 import sightmark
+from sightmark.simulator.euroc import write_euroc
 from sightmark.simulator.scene import Scene
 from sightmark.simulator.sequence import Sequence
-from sightmark_edge.traces.euroc import write_euroc
 from sightmark_protocol.errors import SightmarkError
 from sightmark_protocol.messages import Kind
 

@@ -9,7 +9,7 @@ from sightmark_server.mining import texts
 from sightmark_server.mining.crawling import mediawiki
 from sightmark_server.mining.crawling.area import Tile
 from sightmark_server.mining.crawling.mediawiki import FILES, MediaWiki, Page
-from sightmark_server.mining.crawling.service import Listed, Survey
+from sightmark_server.mining.crawling.photo_service import Listed, Survey
 from sightmark_server.mining.crawling.web import Access, Pace, RefusedError
 from sightmark_server.mining.photo import About
 

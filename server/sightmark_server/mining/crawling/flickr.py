@@ -10,7 +10,7 @@ from typing import Any
 from sightmark_protocol.errors import ArgumentError
 from sightmark_server.mining import texts
 from sightmark_server.mining.crawling.area import Tile
-from sightmark_server.mining.crawling.service import Listed, Survey
+from sightmark_server.mining.crawling.photo_service import Listed, Survey
 from sightmark_server.mining.crawling.web import (
     Access,
     BusyError,

@@ -15,7 +15,7 @@ from sightmark_protocol.errors import CatalogueError
 from sightmark_server.catalogue.database import is_vacant
 from sightmark_server.mining import articles
 from sightmark_server.mining.articles import Article
-from sightmark_server.mining.crawling.service import Listed
+from sightmark_server.mining.crawling.photo_service import Listed
 from sightmark_server.mining.photo import About, key_of_person
 
 FILE_NAME, MANIFEST, PHOTOS, ARTICLES = "crawl.sqlite", "photos.json", "photos", "articles"

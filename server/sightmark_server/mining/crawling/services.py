@@ -12,7 +12,7 @@ from sightmark_protocol.errors import ArgumentError, PictureError
 from sightmark_server.mining.crawling.commons import Commons
 from sightmark_server.mining.crawling.flickr import Flickr
 from sightmark_server.mining.crawling.mediawiki import wikimedia_pace
-from sightmark_server.mining.crawling.service import PhotoService
+from sightmark_server.mining.crawling.photo_service import PhotoService
 from sightmark_server.mining.crawling.web import Access, RefusedError, ServiceError, Web
 from sightmark_server.mining.crawling.wikipedia import Wikipedia
 

@@ -1,5 +1,6 @@
-"""A video file as a source."""
+"""A video file, or a series of picture files, as a source."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -7,8 +8,10 @@ import cv2
 from sightmark_edge.events import MILLISECOND, SECOND, Frame
 from sightmark_edge.opencv_paths import opencv_name
 from sightmark_edge.source import Events, Source
-from sightmark_protocol.errors import SourceError
+from sightmark_edge.traces.importing.tables import File
+from sightmark_protocol.errors import PictureError, SourceError
 
+VIDEOS = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v")
 _TEXT_AS_VIDEO = int.from_bytes(b"ansi", "little")  # FFmpeg will play any .txt file
 
 
@@ -42,3 +45,16 @@ def _frames(capture: cv2.VideoCapture, rate: float) -> Events:
                 return
     finally:
         capture.release()
+
+
+def picture_frames(files: Sequence[tuple[int, File]]) -> Events:
+    from sightmark_protocol import limits, picture_files
+
+    for t_ns, file in files:
+        try:
+            with file.open("rb") as opened:
+                data = opened.read(limits.MAX_PICTURE_BYTES)
+            picture = picture_files.decode(data, limits.MAX_PICTURE_PIXELS, colour=True)
+        except PictureError as error:
+            raise SourceError(f"{file}: {error}") from None
+        yield Frame(t_ns, picture.pixels)

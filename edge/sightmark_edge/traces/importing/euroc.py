@@ -1,4 +1,4 @@
-"""Reading and writing folders in the layout of the EuRoC MAV data set."""
+"""Reading folders in the layout of the EuRoC MAV data set."""
 
 import dataclasses
 import statistics
@@ -10,20 +10,14 @@ import cv2
 import numpy as np
 
 from sightmark_edge import calibration_files
-from sightmark_edge.calibration import Calibration, Intrinsics
+from sightmark_edge.calibration import Calibration
 from sightmark_edge.events import SECOND, Frame, ImuSample
 from sightmark_edge.opencv_paths import opencv_name
 from sightmark_edge.source import Source, in_time_order
-from sightmark_edge.traces.tables import Table, number
-from sightmark_protocol import geometry, pictures
+from sightmark_edge.traces.importing.tables import Table, number
 from sightmark_protocol.errors import SettingsError, SourceError
 
 _Row = TypeVar("_Row")
-_IMU_HEADER = [
-    "#timestamp [ns]",
-    *(f"w_RS_S_{axis} [rad s^-1]" for axis in "xyz"),
-    *(f"a_RS_S_{axis} [m s^-2]" for axis in "xyz"),
-]
 
 
 def is_euroc(path: Path) -> bool:
@@ -52,46 +46,6 @@ def open_euroc(folder: Path) -> Source:
     events = in_time_order(iter(samples), _load_frames(root / "cam0" / "data", frames), lead_ns)
     lacks = () if samples else ("gyroscope", "accelerometer")
     return Source(events, rate, len(frames), calibration=_read_calibration(root), lacks=lacks)
-
-
-def write_euroc(folder: Path, source: Source) -> None:
-    import yaml
-
-    camera, imu = folder / "mav0" / "cam0", folder / "mav0" / "imu0"
-    (camera / "data").mkdir(parents=True)
-    imu.mkdir()
-    size = (0, 0)
-    with (camera / "data.csv").open("w") as frames, (imu / "data.csv").open("w") as samples:
-        print("#timestamp [ns]", "filename", sep=",", file=frames)
-        print(*_IMU_HEADER, sep=",", file=samples)
-        for event in source.events:
-            if isinstance(event, Frame):
-                size = geometry.size_of(event.pixels)
-                png = cv2.imencode(".png", pictures.grey_copy(event.pixels))[1]
-                (camera / "data" / f"{event.t_ns}.png").write_bytes(png.tobytes())
-                print(event.t_ns, f"{event.t_ns}.png", sep=",", file=frames)
-            elif isinstance(event, ImuSample):
-                print(event.t_ns, *event.gyro, *(event.acceleration or ()), sep=",", file=samples)
-    lens = source.calibration.intrinsics or Intrinsics.usual(size)
-    body_from_cam = np.eye(4)
-    if source.calibration.cam_from_imu is not None:
-        body_from_cam[:3, :3] = source.calibration.cam_from_imu.T
-    about_camera = {
-        "sensor_type": "camera",
-        "T_BS": {"cols": 4, "rows": 4, "data": body_from_cam.ravel().tolist()},
-        "rate_hz": source.frames_per_second,
-        "resolution": list(size),
-        "camera_model": "pinhole",
-        "intrinsics": [lens.fx, lens.fy, lens.cx, lens.cy],
-        "distortion_model": "equidistant" if lens.is_fisheye else "radial-tangential",
-        "distortion_coefficients": list(lens.distortion or [0.0] * 4),
-    }
-    about_imu = {
-        "sensor_type": "imu",
-        "T_BS": {"cols": 4, "rows": 4, "data": np.eye(4).ravel().tolist()},
-    }
-    for sensor, about in ((camera, about_camera), (imu, about_imu)):
-        (sensor / "sensor.yaml").write_text(yaml.safe_dump(about, default_flow_style=None))
 
 
 def _frame_row(t_ns: int, cells: list[str]) -> tuple[int, str]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from sightmark_edge.events import SECOND, Frame, ImuSample
 from sightmark_edge.fusion import lining_up
 from sightmark_edge.source import Events, Source, in_time_order
-from sightmark_edge.traces.log import Log
+from sightmark_edge.traces.importing.log import Log
 from sightmark_edge.tracking.apparent_turn import flows_in, of_flows
 
 _FRAMES = 240

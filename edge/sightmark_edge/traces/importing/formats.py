@@ -2,30 +2,24 @@
 
 import dataclasses
 import functools
-import shutil
-import tempfile
-import weakref
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from sightmark_edge.events import MILLISECOND, SECOND, Frame
-from sightmark_edge.source import Events, Source, in_time_order
-from sightmark_edge.traces import bags, phone_exports
-from sightmark_edge.traces.euroc import is_euroc, open_euroc
-from sightmark_edge.traces.log import Log
-from sightmark_edge.traces.pairing import with_log
-from sightmark_edge.traces.recording import SEGMENTS
-from sightmark_edge.traces.serial_logs import read_serial_log
-from sightmark_edge.traces.table_logs import read_table_log
-from sightmark_edge.traces.tables import MAX_BYTES, File, Table
-from sightmark_edge.traces.video import open_video
-from sightmark_protocol.errors import PictureError, SourceError
+from sightmark_edge.source import Source, in_time_order
+from sightmark_edge.traces.importing import bags, phone_exports
+from sightmark_edge.traces.importing.euroc import is_euroc, open_euroc
+from sightmark_edge.traces.importing.log import Log
+from sightmark_edge.traces.importing.pairing import with_log
+from sightmark_edge.traces.importing.serial_logs import read_serial_log
+from sightmark_edge.traces.importing.table_logs import read_table_log
+from sightmark_edge.traces.importing.tables import Table
+from sightmark_edge.traces.importing.video import VIDEOS, open_video
+from sightmark_edge.traces.recording import is_trace
+from sightmark_protocol.errors import SourceError
 
 _LOGS = (".gcsv", ".csv", ".tsv", ".txt", ".log", ".nmea", ".dat")
-_VIDEOS = (".mp4", ".mov", ".mkv", ".avi", ".webm", ".m4v")
-_PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".pgm", ".tif", ".tiff", ".webp", ".heic")
 
 
 def open_recording(path: Path, imu: Path | None = None, topics: Sequence[str] = ()) -> Source:
@@ -63,25 +57,19 @@ def _open(path: Path, topics: Sequence[str]) -> Source:
     )
 
 
-def is_trace(path: Path) -> bool:
-    if path.is_dir():
-        return any(path.glob(SEGMENTS))
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        start = file.read(64)
-    return start.startswith(b"\x89MCAP") and b"sightmark" in start
-
-
 def _open_folder(path: Path) -> Source:
     root = phone_exports.export_root(path)
     files = sorted(p for p in path.iterdir() if not p.name.startswith(".")) if path.is_dir() else []
-    videos = [file for file in files if file.suffix.lower() in _VIDEOS]
+    videos = [file for file in files if file.suffix.lower() in VIDEOS]
     if len(videos) > 1:
         raise SourceError(f"{path}: it holds {len(videos)} videos; name one")
     if root is not None:
         log = phone_exports.read_export(root)
-        camera = functools.partial(open_video, videos[0]) if videos else _exported_camera(root, log)
+        camera = (
+            functools.partial(open_video, videos[0])
+            if videos
+            else phone_exports.camera_in(root, log)
+        )
         return _log_alone(log) if camera is None else with_log(camera, log)
     if videos:
         return _with_any_log(videos[0], [file for file in files if file.suffix.lower() in _LOGS])
@@ -136,48 +124,3 @@ def _read_log(path: Path) -> Log:
 def _log_alone(log: Log) -> Source:
     events = in_time_order(log.readings(), ())
     return Source(events, 30.0, lacks=("camera", *log.lacks), notes=tuple(log.notes))
-
-
-def _exported_camera(root: File, log: Log) -> Callable[[], Source] | None:
-    """Sensor Logger names its video, or each picture, after its time in milliseconds."""
-    folder = phone_exports.files_in(root).get("camera")
-    files = {
-        int(stem) * MILLISECOND: file
-        for file in (folder.iterdir() if folder is not None and folder.is_dir() else ())
-        if (stem := file.name.rpartition(".")[0]).isdecimal()
-    }
-    for t_ns, file in sorted(files.items()):
-        if file.name.lower().endswith(_VIDEOS):
-            log.video_start_ns = t_ns
-            return functools.partial(open_video, _on_disk(file, log))
-    stills = sorted((t, file) for t, file in files.items() if file.name.lower().endswith(_PICTURES))
-    if not stills:
-        return None
-    rate = max(len(stills) - 1, 1) * SECOND / max(stills[-1][0] - stills[0][0], SECOND // 30)
-    return lambda: Source(picture_frames(stills), rate, len(stills))
-
-
-def picture_frames(files: Sequence[tuple[int, File]]) -> Events:
-    from sightmark_protocol import limits, picture_files
-
-    for t_ns, file in files:
-        try:
-            with file.open("rb") as opened:
-                data = opened.read(limits.MAX_PICTURE_BYTES)
-            picture = picture_files.decode(data, limits.MAX_PICTURE_PIXELS, colour=True)
-        except PictureError as error:
-            raise SourceError(f"{file}: {error}") from None
-        yield Frame(t_ns, picture.pixels)
-
-
-def _on_disk(file: File, owner: object) -> Path:
-    """FFmpeg cannot read inside a zip, so a copy lasts as long as its owner."""
-    if isinstance(file, Path):
-        return file
-    if file.root.getinfo(file.at).file_size > 8 * MAX_BYTES:
-        raise SourceError(f"{file}: too large to read from a zip; unpack that first")
-    folder = tempfile.mkdtemp(prefix="sightmark-")
-    weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
-    with file.open("rb") as packed, Path(folder, "video").open("wb") as copy:
-        shutil.copyfileobj(packed, copy)
-    return Path(folder, "video")

@@ -7,8 +7,8 @@ import numpy as np
 
 from sightmark_edge.events import MILLISECOND, SECOND
 from sightmark_edge.sensors.driver import GRAVITY
-from sightmark_edge.traces.log import Log, Series
-from sightmark_edge.traces.tables import Table, number
+from sightmark_edge.traces.importing.log import Log, Series
+from sightmark_edge.traces.importing.tables import Table, number
 from sightmark_protocol.errors import SourceError
 from sightmark_protocol.geometry import Array
 

@@ -7,8 +7,8 @@ import numpy as np
 from sightmark_edge.events import MILLISECOND, SECOND
 from sightmark_edge.sensors.gps import NmeaParser
 from sightmark_edge.sensors.witmotion import WitMotionParser
-from sightmark_edge.traces.log import Log, Series
-from sightmark_edge.traces.tables import MAX_BYTES
+from sightmark_edge.traces.importing.log import Log, Series
+from sightmark_edge.traces.importing.tables import MAX_BYTES
 
 _FACTORY_PERIOD_NS = 100 * MILLISECOND
 _SNIFF_BYTES = 4096

@@ -1,22 +1,32 @@
 """The exports of the phone apps Sensor Logger and phyphox: a folder or zip, a table a sensor."""
 
 import contextlib
+import functools
 import re
+import shutil
+import tempfile
+import weakref
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from sightmark_edge.traces import table_logs
-from sightmark_edge.traces.log import Log, Series
-from sightmark_edge.traces.tables import File, Table
-from sightmark_protocol.errors import ArgumentError
+from sightmark_edge.events import MILLISECOND, SECOND
+from sightmark_edge.source import Source
+from sightmark_edge.traces.importing import table_logs
+from sightmark_edge.traces.importing.log import Log, Series
+from sightmark_edge.traces.importing.tables import MAX_BYTES, File, Table
+from sightmark_edge.traces.importing.video import VIDEOS, open_video, picture_frames
+from sightmark_protocol.errors import ArgumentError, SourceError
 from sightmark_protocol.messages import Position
 
+_PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".pgm", ".tif", ".tiff", ".webp", ".heic")
 _TABLES = (
     "gyroscope", "accelerometer", "totalacceleration", "gravity", "magnetometer", "location",
-    "rawdata", "linearaccelerometer", "linearacceleration",
+    "rawdata",
 )  # fmt: skip
+_SIGNS = (*_TABLES, "linearaccelerometer", "linearacceleration")  # those two are not read
 
 
 def export_root(path: Path) -> File | None:
@@ -26,11 +36,11 @@ def export_root(path: Path) -> File | None:
         return None
     inner = [part for part in root.iterdir() if part.is_dir() and not part.name.startswith("_")]
     return next(
-        (f for f in [root, *inner[: len(inner) == 1]] if files_in(f).keys() & _TABLES), None
+        (f for f in [root, *inner[: len(inner) == 1]] if _files_in(f).keys() & _SIGNS), None
     )
 
 
-def files_in(root: File) -> dict[str, File]:
+def _files_in(root: File) -> dict[str, File]:
     """By their names in small letters, without spaces or an ending."""
     return {
         re.sub(r"\.(csv|tsv|txt)$|\s", "", part.name.casefold()): part for part in root.iterdir()
@@ -38,8 +48,8 @@ def files_in(root: File) -> dict[str, File]:
 
 
 def read_export(root: File) -> Log:
-    files = files_in(root)
-    tables = {name: Table(files[name]) for name in (*_TABLES[:7], "metadata") if name in files}
+    files = _files_in(root)
+    tables = {name: Table(files[name]) for name in (*_TABLES, "metadata") if name in files}
     tables = {name: table for name, table in tables.items() if table.first_row}
     is_sensor_logger = any("seconds_elapsed" in table.headings for table in tables.values())
     log = table_logs.read_table_log(tables["rawdata"]) if "rawdata" in tables else Log()
@@ -55,6 +65,38 @@ def read_export(root: File) -> Log:
     if "location" in tables:
         log.positions = _positions(tables["location"], 1 if is_sensor_logger else None)
     return log
+
+
+def camera_in(root: File, log: Log) -> Callable[[], Source] | None:
+    """Sensor Logger names its video, or each picture, after its time in milliseconds."""
+    folder = _files_in(root).get("camera")
+    files = {
+        int(stem) * MILLISECOND: file
+        for file in (folder.iterdir() if folder is not None and folder.is_dir() else ())
+        if (stem := file.name.rpartition(".")[0]).isdecimal()
+    }
+    for t_ns, file in sorted(files.items()):
+        if file.name.lower().endswith(VIDEOS):
+            log.video_start_ns = t_ns
+            return functools.partial(open_video, _on_disk(file, log))
+    stills = sorted((t, file) for t, file in files.items() if file.name.lower().endswith(_PICTURES))
+    if not stills:
+        return None
+    rate = max(len(stills) - 1, 1) * SECOND / max(stills[-1][0] - stills[0][0], SECOND // 30)
+    return lambda: Source(picture_frames(stills), rate, len(stills))
+
+
+def _on_disk(file: File, owner: object) -> Path:
+    """FFmpeg cannot read inside a zip, so a copy lasts as long as its owner."""
+    if isinstance(file, Path):
+        return file
+    if file.root.getinfo(file.at).file_size > 8 * MAX_BYTES:
+        raise SourceError(f"{file}: too large to read from a zip; unpack that first")
+    folder = tempfile.mkdtemp(prefix="sightmark-")
+    weakref.finalize(owner, shutil.rmtree, folder, ignore_errors=True)
+    with file.open("rb") as packed, Path(folder, "video").open("wb") as copy:
+        shutil.copyfileobj(packed, copy)
+    return Path(folder, "video")
 
 
 def _series(table: Table | None) -> Series | None:

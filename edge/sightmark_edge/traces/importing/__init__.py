@@ -1,0 +1,1 @@
+"""Reading what other programs recorded: videos, bags, data sets and sensor logs."""
