@@ -1,9 +1,12 @@
 import json
+import os
+import signal
 import ssl
 import struct
 import subprocess
 import sys
 import urllib.parse
+from pathlib import Path
 
 import httpx
 import pytest
@@ -231,3 +234,24 @@ def test_schemathesis_finds_no_server_error(web, tmp_path):
         capture_output=True, text=True, cwd=tmp_path, timeout=120,
     )  # fmt: skip
     assert done.returncode == 0 and "Tested: 7" in done.stdout, done.stdout
+
+
+def test_a_console_that_dies_is_reported_and_comes_back_with_its_token(empty):
+    def consoles(pid):
+        threads = Path(f"/proc/{pid}/task").glob("*/children")
+        children = (int(child) for thread in threads for child in thread.read_text().split())
+        return [
+            c for c in children if b"sightmark.console" in Path(f"/proc/{c}/cmdline").read_bytes()
+        ]
+
+    with serving(empty, "--workers", "1", "--console", "0") as running:
+        for count in (3, 4):
+            (console,) = consoles(running.process.pid)
+            os.kill(console, signal.SIGKILL)
+            until(lambda count=count: len(running.addresses) == count)
+        assert running.log.read_text().count('"console died", "status": -9') == 2
+        assert len({link.partition("=")[2] for link in running.addresses[1:]}) == 1
+        with http_client(running) as web:
+            assert web.get("/api/objects").json()["total"] == 0
+        (console,) = consoles(running.process.pid)
+    assert running.process.returncode == 0 and not Path(f"/proc/{console}").exists()

@@ -22,9 +22,12 @@ def check_endpoint(endpoint: str, binds: bool = False) -> None:
 
 def is_local(endpoint: str) -> bool:
     transport, _, address = endpoint.partition("://")
-    host = address.rpartition(":")[0].strip("[]")
+    return transport == "ipc" or is_loopback(address.rpartition(":")[0].strip("[]"))
+
+
+def is_loopback(host: str) -> bool:
     with contextlib.suppress(ValueError):
-        return transport == "ipc" or ipaddress.ip_address(host).is_loopback
+        return ipaddress.ip_address(host).is_loopback
     return host == "localhost"
 
 

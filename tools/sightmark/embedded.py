@@ -36,7 +36,7 @@ def private_endpoint() -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def child(module: str, *arguments: str, secret: str = "") -> Iterator[None]:
+def child(module: str, *arguments: str, secret: str = "") -> Iterator[subprocess.Popen[bytes]]:
     """A process that prints an empty line when ready, or why not, and ends with its input.
 
     `secret` is its first line of input, where other users cannot see it.
@@ -54,6 +54,6 @@ def child(module: str, *arguments: str, secret: str = "") -> Iterator[None]:
             line = os.fsdecode(process.stdout.readline())
             if line != "\n":
                 raise ServerUnavailableError(line.strip() or "the embedded server crashed")
-            yield
+            yield process
         finally:
             process.terminate()

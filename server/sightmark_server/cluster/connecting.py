@@ -1,7 +1,6 @@
 """Reaching a Dask cluster, and checking that its workers can do a catalogue's work."""
 
 import contextlib
-import ipaddress
 import tempfile
 import urllib.parse
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sightmark_protocol import __version__, extras
+from sightmark_protocol.endpoints import is_loopback
 from sightmark_protocol.errors import ClusterError
 
 WAIT_S = 20
@@ -43,10 +43,7 @@ def _refuse_unsafe(address: str) -> None:
             raise ValueError
     except ValueError:
         raise ClusterError(f"a cluster's address is like tls://host:8786, not {address}") from None
-    is_local = parts.hostname == "localhost"
-    with contextlib.suppress(ValueError):
-        is_local = ipaddress.ip_address(parts.hostname).is_loopback
-    if parts.scheme != "tls" and not is_local:
+    if parts.scheme != "tls" and not is_loopback(parts.hostname):
         raise ClusterError("Dask runs whatever it is sent, so off loopback it must use tls://")
 
 

@@ -65,7 +65,8 @@ def serve(
     ] = None,
 ) -> None:
     """Run the recognition server."""
-    from sightmark.console import options as consoles
+    from sightmark.console import launching
+    from sightmark.console.options import ConsoleOptions
     from sightmark.embedded import private_endpoint
     from sightmark_server.catalogue.database import Database
     from sightmark_server.service import logs
@@ -79,7 +80,7 @@ def serve(
     if (certificate and not console) or (certificate_key and not certificate):
         raise typer.BadParameter("--certificate needs --console, and --certificate-key needs it")
     place = None if console is None else _address(console, "--console")
-    token = consoles.token_to_use() if place else ""
+    token = launching.token_to_use() if place else ""
     options = ServerOptions(
         tuple(bind or [DEFAULT_ENDPOINT]), workers, always_keys, imagezmq, tuple(allow or ()),
         None if metrics is None else _address(metrics, "--metrics"), save_queries, cluster,
@@ -111,8 +112,8 @@ def serve(
             output.note(f"Serving metrics on {server.metrics.url}")
         if place is not None:
             files = (str(path) if path else None for path in (certificate, certificate_key))
-            own = consoles.ConsoleOptions(str(catalogue), str(options.private), *place, *files)
-            stack.enter_context(consoles.running(own, token))
+            own = ConsoleOptions(str(catalogue), str(options.private), *place, *files)
+            stack.enter_context(launching.running(own, token))
         server.run(stopped)
 
 

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Body, Request
 
 from sightmark.console import addresses
 from sightmark.console.guard import MAX_UPLOAD_BYTES
-from sightmark.console.options import is_loopback
 from sightmark.console.parts import Shared
 from sightmark.console.tokens import Role
+from sightmark_protocol.endpoints import is_loopback
 from sightmark_protocol.keys import Keyring
 from sightmark_server.service.devices import list_devices
 

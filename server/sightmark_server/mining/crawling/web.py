@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import httpx
 
 from sightmark_protocol import __version__
+from sightmark_protocol.endpoints import is_loopback
 from sightmark_protocol.errors import ArgumentError, SightmarkError
 
 _CONTACT = re.compile(r"[!-'*-~]+@[!-'*-~]+\.\w+|https?://[!-'*-~]+\.[!-'*-~]+")
@@ -90,7 +91,7 @@ class Web:
         self._client = httpx.Client(
             headers={"User-Agent": f"sightmark/{__version__} ({access.contact})"},
             timeout=_TIMEOUT_S,
-            trust_env=self._api.host not in ("127.0.0.1", "::1", "localhost"),
+            trust_env=not is_loopback(self._api.host),
         )
 
     def ask(self, parameters: Mapping[str, Any], read: Callable[[Any], Any]) -> Any:
