@@ -95,7 +95,9 @@ def test_a_full_spot_of_commons_is_reported_if_its_search_will_not_list_it(tmp_p
     with PhotoService(
         [upload(1)] * 520, interfere=lambda _, q: refusal if "srsearch" in q else None
     ) as service:
-        report = sightmark.crawl(tmp_path, Area.around(HERE, 12), service.access())
+        report = sightmark.crawl(
+            tmp_path, Area.around((HERE.latitude, HERE.longitude), 12), service.access()
+        )
     assert "51.750" in report.unreachable[0] and "only 500" in report.unreachable[0]
 
 

@@ -90,6 +90,14 @@ def test_a_real_detector_finds_the_face(models, posters, tmp_path, name):
     assert not len(detector.boxes(posters["Coffee"]))
 
 
+def test_a_gate_takes_plain_python_values_and_refuses_unknown_ones(tmp_path):
+    model = redness(tmp_path / "red.onnx")
+    assert sightmark.Gate(str(model), [0]) == sightmark.Gate(model, (0,))
+    assert len(Detector(sightmark.Gate(str(model))).boxes(np.full((9, 9, 3), [0, 0, 255], "u1")))
+    with pytest.raises(sightmark.SightmarkError, match="values must be one of"):
+        sightmark.Gate(model, values="0-1")
+
+
 def test_a_real_classifier_and_a_real_mask(models, posters):
     cats = Detector(sightmark.Gate(models / "resnet18.onnx", CATS))
     assert [name for name, each in posters.items() if len(cats.boxes(each))] == ["Cat"]
@@ -163,6 +171,8 @@ def test_empty_views_stay_home_a_far_object_is_found_and_the_trace_replays(
     with sightmark.Session(None) as replay:
         again = [result.objects for _, result in replay.run(sightmark.open_source(trace).events)]
     assert again == [result.objects for result in gated]
+    done = cli("report", trace, "-o", tmp_path / "report.html", "--json")
+    assert json.loads(done.stdout)["runs"][0]["failed requests"] == 0
 
 
 def test_a_profile_names_a_gate_that_lets_a_frame_through_now_and_then(clip, endpoint, tmp_path):

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from sightmark_edge.settings_files import require
 
@@ -20,6 +20,10 @@ class Gate:
     anyway_s: float = 5.0  # a whole frame is sent this often, for what the model is blind to
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "model", Path(self.model))
+        object.__setattr__(self, "classes", tuple(self.classes))
+        known = get_args(Values)
+        require(self.values in (None, *known), f"values must be one of {', '.join(known)}")
         require(0 < self.threshold < 1, "threshold must lie between 0 and 1")
         require(self.anyway_s > 0, "anyway_s must be positive")
         require(self.channels in ("rgb", "bgr"), "channels must be rgb or bgr")

@@ -120,7 +120,7 @@ def _gather(run: Run, records: Iterable[Any], has_frames: bool) -> None:
                 if (since_s := sent_s.pop(outcome.request_id, None)) is not None:
                     if isinstance(outcome, RecognizeReply):
                         run.waits_ms.append((now_s, 1000 * (now_s - since_s)))
-                    else:
+                    elif not outcome.is_declined:
                         run.failures_s.append(now_s)
             ended = []
             if noted.get("sent_bytes"):

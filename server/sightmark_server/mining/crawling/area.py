@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, replace
 
 from sightmark_protocol.errors import ArgumentError
-from sightmark_protocol.messages import Position
+from sightmark_protocol.messages import Position, PositionLike
 
 METRES_A_DEGREE = 111_195
 
@@ -72,16 +72,19 @@ class Area:
             raise ArgumentError("a box's west must come before its east")
 
     @classmethod
-    def around(cls, centre: Position, radius_m: float) -> "Area":
+    def around(cls, centre: PositionLike, radius_m: float) -> "Area":
+        middle = Position.of(centre)
+        if middle is None:
+            raise ArgumentError("an area needs a centre")
         if not 10 <= radius_m <= 1_000_000:
             raise ArgumentError("a radius must lie between 10 m and 1,000 km")
         reach = radius_m / METRES_A_DEGREE
-        south, north = max(centre.latitude - reach, -90), min(centre.latitude + reach, 90)
+        south, north = max(middle.latitude - reach, -90), min(middle.latitude + reach, 90)
         across = reach / max(math.cos(math.radians(max(-south, north))), 1e-9)
-        west, east = (math.remainder(centre.longitude + sign * across, 360) for sign in (-1, 1))
+        west, east = (math.remainder(middle.longitude + sign * across, 360) for sign in (-1, 1))
         if across >= 90:
             west, east = -180, 180
-        return cls(south, west, north, east, (centre.latitude, centre.longitude, radius_m))
+        return cls(south, west, north, east, (middle.latitude, middle.longitude, radius_m))
 
     def tiles(self) -> list[Tile]:
         spans = (
