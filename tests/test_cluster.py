@@ -53,6 +53,14 @@ def test_a_job_outlasts_a_killed_worker_and_gives_the_same_catalogue(dask, photo
         assert not spread.check().mended
 
 
+def test_a_shared_folder_that_times_out_fails_the_job_and_does_not_hang_it(dask, empty):
+    def read(_):
+        raise TimeoutError("the shared folder")
+
+    with empty.on_cluster(dask.scheduler.address), pytest.raises(TimeoutError, match="shared"):
+        list(empty._writer.database.mapped(read, [1]))
+
+
 def test_commands_add_mine_and_rebuild_on_the_cluster(dask, photos, empty, tmp_path):
     dask.wait_for_workers(2)
     shutil.copytree(photos, tmp_path / "few", ignore=shutil.ignore_patterns("[2-4]*"))

@@ -64,6 +64,8 @@ class _Mapper:
             try:
                 return future.result(timeout=5)
             except TimeoutError:
+                if future.status == "error":  # the task's own, as from a shared folder
+                    raise
                 connecting.wait_for_a_worker(self._client)
             except KilledWorker:
                 raise ClusterError("one batch of pictures has killed several workers") from None
