@@ -234,6 +234,19 @@ def test_an_authors_photos_go_for_good_and_others_take_their_place(own, visit, l
     assert not any(each.jpeg in stored or each.about.author.encode() in stored for each in theirs)
 
 
+def test_a_mined_photo_that_is_added_again_as_check_asks_keeps_its_author(own, visit, tmp_path):
+    astronaut = own.objects()[0]
+    photos = own.photos(astronaut.id)
+    lost = next(photo for photo in photos if photo.name in astronaut.images)
+    (tmp_path / lost.name).write_bytes(data := lost.read(tmp_path / "own"))
+    lost.stored_file(tmp_path / "own").unlink()
+    assert "add that file to the object again" in own.check().problems[0]
+    own.add(tmp_path / lost.name, object_id=astronaut.id)
+    assert not own.check().problems and own.photos(astronaut.id) == photos
+    own.forget(lost.about.author)
+    assert data not in all_bytes(tmp_path / "own")
+
+
 def test_what_the_user_enrolled_is_not_mined_a_second_time(empty, visit, poster_files, tmp_path):
     empty.add(poster_files["Astronaut"])
     empty.mine(saved(tmp_path / "photos", visit[:10]))
@@ -323,6 +336,14 @@ def test_annotate_writes_json_sidecars_and_a_gallery_and_changes_no_photo(own, l
         assert float(read["LocationShownGPSLongitude"]) == pytest.approx(
             label["position"][1], abs=1e-5
         )
+
+
+def test_annotate_takes_an_album_of_links_to_photos_elsewhere(mined, later, tmp_path):
+    (photo,) = saved(tmp_path / "library", later[:1], has_manifest=False).iterdir()
+    (tmp_path / "album").mkdir()
+    (tmp_path / "album/best.jpg").symlink_to(photo)
+    done = cli("annotate", tmp_path / "album", "--catalogue", mined, "-o", tmp_path / "out")
+    assert done.returncode == 0 and (tmp_path / "out/sidecars/best.jpg.xmp").is_file()
 
 
 def test_exports(mined, tmp_path):

@@ -98,6 +98,14 @@ class Change:
             mined_photos.erase(self._database, photo)
         self.drop_picture(number)
 
+    def make_way(self, number: int, again: Prepared) -> None:
+        """For the same file. Cut as before, it is only mended, so a mined one keeps its author."""
+        corners = self._database.value("SELECT corners FROM pictures WHERE number = ?", number)
+        if corners == (again.corners and json.dumps(again.corners)):
+            self.drop_picture(number)
+        else:
+            self.remove_picture(number)
+
     def drop_picture(self, number: int) -> None:
         """Its file goes with `originals.erase_removed`, after the commit."""
         execute = self._database.execute

@@ -90,7 +90,7 @@ class Sync:
             details |= item.addition.details
         # Rows that name no picture leave the object's pictures alone.
         outdated = [
-            old.number
+            (old.number, wanted[sha256].prepared if sha256 in wanted else None)
             for sha256, old in enrolled_pictures(self._database, object_id).items()
             if wanted and (sha256 not in wanted or wanted[sha256].prepared)
         ]
@@ -101,8 +101,11 @@ class Sync:
             self.report.changed[object_id] = changed
         if change := self._change:
             number = change.describe(object_id, details)
-            for picture in outdated:
-                change.remove_picture(picture)
+            for picture, again in outdated:
+                if again is None:
+                    change.remove_picture(picture)
+                else:
+                    change.make_way(picture, again)
         for item in group:
             if item.prepared is None or wanted[item.prepared.sha256] is not item:
                 self.outcomes.append(item.unchanged())

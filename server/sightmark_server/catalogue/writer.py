@@ -166,7 +166,7 @@ class Writer:
         if prepared is None or (same and not examined.old and not addition.corners):
             return examined.unchanged()
         if same:
-            change.remove_picture(same)
+            change.make_way(same, prepared)
         return examined.added(change.add_picture(number, prepared))
 
     def _with_resemblances(self, outcomes: list[Outcome]) -> list[AddResult]:

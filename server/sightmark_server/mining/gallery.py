@@ -38,16 +38,13 @@ def write_annotations(annotations: Sequence[Annotation], folder: Path, beside: b
         stale.unlink()
     (folder / _PAGE).write_text(_page(annotations, previews), "utf-8")
     kept = []
-    root = os.path.commonpath([each.image.resolve().parent for each in annotations] or [Path()])
-    for each in (each for each in annotations if each.objects):
-        path = (
-            each.image
-            if beside
-            else folder
-            / "sidecars"
-            / each.image.parent.resolve().relative_to(root)
-            / each.image.name
-        )
+    homes = [each.image.parent.resolve() for each in annotations]  # a photo may be a link
+    root = os.path.commonpath(homes or [Path()])
+    for each, home in zip(annotations, homes, strict=True):
+        if not each.objects:
+            continue
+        apart = folder / "sidecars" / home.relative_to(root) / each.image.name
+        path = each.image if beside else apart
         path.parent.mkdir(parents=True, exist_ok=True)
         if not sidecars.write_sidecar(each, sidecar := path.with_name(f"{path.name}.xmp")):
             kept.append(sidecar)
