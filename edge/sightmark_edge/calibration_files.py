@@ -94,8 +94,8 @@ def write_calibration(path: Path, calibration: Calibration) -> None:
         camera["timeshift_cam_imu"] = calibration.imu_offset_ns / SECOND
     if calibration.readout_ns:
         camera["readout_s"] = calibration.readout_ns / SECOND
-    durable.replace_text(path, yaml.safe_dump({"cam0": camera}, default_flow_style=None))
-    path.chmod(0o644)  # a service's user has to read it
+    text = yaml.safe_dump({"cam0": camera}, default_flow_style=None)
+    durable.replace_text(path, text, 0o644)  # a service's user has to read it
 
 
 def rotation_in(transform: Any) -> Array:

@@ -11,31 +11,31 @@ from sightmark_edge.source import Source
 
 def open_source(
     name: str | Path | int,
-    allowed: Sequence[str] = (),
     *,
+    allow: Sequence[str] = (),
     imu: str | Path | None = None,
     topics: Sequence[str] = (),
 ) -> Source:
     """A recording, a device's profile, or a camera's number, device file or URL.
 
-    `allowed` holds the addresses that may send to an imagezmq:// source off loopback. `imu` is a
+    `allow` holds the addresses that may send to an imagezmq:// source off loopback. `imu` is a
     log that goes with a video, and `topics` choose among a bag's.
     """
     if is_profile(name):
         return read_profile(Path(str(name))).open()
-    if (camera := camera_named(name, allowed)) is not None:
+    if (camera := camera_named(name, allow)) is not None:
         return Profile(camera=camera).open(must_open=True)
     from sightmark_edge.traces.importing.formats import open_recording
 
     return open_recording(Path(str(name)), None if imu is None else Path(imu), topics)
 
 
-def camera_named(name: str | Path | int, allowed: Sequence[str] = ()) -> Driver | None:
+def camera_named(name: str | Path | int, allow: Sequence[str] = ()) -> Driver | None:
     text = str(name)
     scheme, is_url, _ = text.lower().partition("://")
     table: dict[str, object]
     if is_url and scheme.startswith("imagezmq"):
-        table = {"driver": "imagezmq", "url": text, "allow": list(allowed)}
+        table = {"driver": "imagezmq", "url": text, "allow": list(allow)}
     elif is_url:
         table = {"driver": "mjpeg" if scheme in ("http", "https") else "rtsp", "url": text}
     elif text == "picamera2" and not Path(text).exists():

@@ -17,7 +17,7 @@ from sightmark_edge.sensors.registry import DRIVERS, driver_from
 from sightmark_edge.sensors.rig import live_events
 from sightmark_edge.sensors.shedding import USUAL_HOT_C
 from sightmark_edge.settings_files import require
-from sightmark_edge.source import Source
+from sightmark_edge.source import USUAL_FRAMES_PER_SECOND, Source
 from sightmark_edge.traces.recording import Recording
 from sightmark_edge.tracking.dwell import USUAL_DWELL_S
 from sightmark_protocol.errors import SettingsError
@@ -81,7 +81,7 @@ class Profile:
         calibration = self.calibrated()
         return Source(
             live_events(self.drivers, must_open, self.tracking.hot_c),
-            getattr(self.camera, "fps", None) or 30.0,
+            getattr(self.camera, "fps", None) or USUAL_FRAMES_PER_SECOND,
             is_live=True,
             calibration=calibration,
             settings=self.tracking.for_session(),

@@ -9,6 +9,7 @@ from sightmark_edge.calibration import Calibration
 from sightmark_edge.events import Event, Frame, Located, Reading
 
 Events = Generator[Event, None, None]
+USUAL_FRAMES_PER_SECOND = 30.0
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Source:
     has_replies: bool = False  # it is the trace of a run, and so needs no server
     settings: Mapping[str, Any] = field(default_factory=dict)  # that run's, for `Session`
     notes: tuple[str, ...] = ()  # what was assumed or worked out in reading it
+
+
+def likely_rate(stated: float) -> float:
+    """Recordings state none, or that of their time base."""
+    return stated if 0 < stated <= 1000 else USUAL_FRAMES_PER_SECOND
 
 
 def in_time_order(

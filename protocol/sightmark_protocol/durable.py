@@ -18,17 +18,18 @@ def new_file(path: Path) -> Iterator[BinaryIO]:
         os.fsync(file.fileno())
 
 
-def replace_text(path: Path, text: str) -> None:
-    replace_file(path, text.encode())
+def replace_text(path: Path, text: str, mode: int = 0o600) -> None:
+    replace_file(path, text.encode(), mode)
 
 
-def replace_file(path: Path, data: bytes) -> None:
-    """Readers see the old file or the whole new one, which only its owner can read."""
+def replace_file(path: Path, data: bytes, mode: int = 0o600) -> None:
+    """Readers see the old file or the whole new one, which by default only its owner can read."""
     descriptor, name = tempfile.mkstemp(prefix=".", dir=path.parent)
     os.close(descriptor)
     try:
         with new_file(Path(name)) as file:
             file.write(data)
+        Path(name).chmod(mode)
         Path(name).replace(path)
     finally:
         Path(name).unlink(missing_ok=True)

@@ -9,6 +9,7 @@ from sightmark_edge.fusion import quaternions
 from sightmark_protocol.geometry import Array
 
 MAX_GAP_NS = 150 * MILLISECOND  # a rate is not trusted further than this from its sample
+OTHER_EPOCH_NS = 2 * SECOND  # samples this far from the frames are on another clock
 _SLOPE_NS = 25 * MILLISECOND  # how far past the last sample its trend is continued
 _MAX_SAMPLES = 200_000
 

@@ -9,14 +9,13 @@ import numpy as np
 from sightmark_edge.calibration import Calibration
 from sightmark_edge.events import SECOND, ImuSample, Learnt, OrientationSample, Quaternion, Vector
 from sightmark_edge.fusion import quaternions
-from sightmark_edge.fusion.gyro import GyroLog, rate_between
+from sightmark_edge.fusion.gyro import OTHER_EPOCH_NS, GyroLog, rate_between
 from sightmark_edge.fusion.orientation import OrientationFilter
 from sightmark_edge.fusion.self_calibration import WINDOW_NS, SelfCalibration
 from sightmark_edge.fusion.visual_bias import VisualBias
 from sightmark_edge.results import ImuState, ImuStatus
 from sightmark_protocol.geometry import Array
 
-_OTHER_EPOCH_NS = 2 * SECOND  # samples this far from the frames are on another clock
 _MAX_RATE = 70.0  # rad/s; past the range of any gyro
 _MAX_READING = 1e9
 _FIRST_FIT_FRAMES = 8
@@ -59,7 +58,7 @@ class Imu:
         if learnt is not None:
             self._seen_bias = learnt.gyro_bias
             self.status = replace(
-                self.status, is_on_other_epoch=abs(learnt.offset_ns) > _OTHER_EPOCH_NS
+                self.status, is_on_other_epoch=abs(learnt.offset_ns) > OTHER_EPOCH_NS
             )
             self._adopt(
                 learnt.offset_ns, quaternions.to_matrix(learnt.cam_from_imu_wxyz), learnt.focal_gain
@@ -98,7 +97,7 @@ class Imu:
 
     def add(self, sample: ImuSample) -> None:
         times = self._log.times
-        if times and times[-1] - sample.t_ns > _OTHER_EPOCH_NS:  # its clock was set back
+        if times and times[-1] - sample.t_ns > OTHER_EPOCH_NS:  # its clock was set back
             self._log, self._previous, times = GyroLog(), None, []
         others = math.hypot(*(sample.acceleration or ()), *(sample.magnetic or ()))
         is_possible = math.hypot(*sample.gyro) < _MAX_RATE and others < _MAX_READING
@@ -111,7 +110,7 @@ class Imu:
 
     def add_orientation(self, sample: OrientationSample) -> None:
         last = self._last_orientation
-        if last is not None and 0 <= last.t_ns - sample.t_ns < _OTHER_EPOCH_NS:
+        if last is not None and 0 <= last.t_ns - sample.t_ns < OTHER_EPOCH_NS:
             self._rejected += 1
             return
         self._last_orientation = sample
@@ -207,7 +206,7 @@ class Imu:
         times, imu_ns = self._log.times, t_ns + self.status.offset_ns
         if not self._accepted or self._log.at(imu_ns) is not None:
             return
-        if min(abs(times[0] - imu_ns), abs(times[-1] - imu_ns)) > _OTHER_EPOCH_NS:
+        if min(abs(times[0] - imu_ns), abs(times[-1] - imu_ns)) > OTHER_EPOCH_NS:
             self.status = replace(
                 self.status, offset_ns=times[-1] - t_ns, is_on_other_epoch=True, is_calibrated=False
             )

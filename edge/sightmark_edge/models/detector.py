@@ -25,9 +25,9 @@ class Detector:
         if kind.has_background and not gate.classes:
             raise ModelError(f"{gate.model}: a classifier needs the classes that are worth sending")
         count = kind.read(tried, size).scores.shape[1]
-        if kind.name != "SSD detector" and max(gate.classes, default=0) >= count:
+        if kind.scores_all_classes and max(gate.classes, default=0) >= count:
             raise ModelError(f"{gate.model}: its classes run from 0 to {count - 1}")
-        is_plain = kind.name in ("YOLO detector", "mask") and not self._network.quantisation[0]
+        is_plain = kind.is_from_0_to_1 and not self._network.quantisation[0]
         self.kind = kind
         self._values = gate.values or ("0..1" if is_plain else self._network.usual_values())
 
@@ -35,7 +35,7 @@ class Detector:
         """For a grey, BGR or BGRA picture: rows of left, top, right and bottom, in its pixels."""
         size, own = geometry.size_of(picture), self._network.size
         factors = np.divide(own, size)
-        if self.kind.name.startswith(("MediaPipe", "YOLO")):  # trained with bars, not squeezed
+        if self.kind.keeps_aspect:
             factors[:] = factors.min()
         width, height = np.maximum(np.round(factors * size), 1).astype(int).tolist()
         small = pictures.resize(picture, (width, height))

@@ -22,6 +22,9 @@ class Kind:
     name: str
     read: Callable[[Sequence[Array], Size], Found]
     has_background: bool = False  # so that some class always scores
+    keeps_aspect: bool = False  # it was trained on pictures with bars, not on squeezed ones
+    is_from_0_to_1: bool = False  # its input, as a rule
+    scores_all_classes: bool = True  # and not just those that it found
 
 
 def kind_of(shapes: Sequence[tuple[int, ...]], size: Size) -> Kind | None:
@@ -29,17 +32,17 @@ def kind_of(shapes: Sequence[tuple[int, ...]], size: Size) -> Kind | None:
         shapes, key=lambda shape: (-len(shape), shape[-1:] != (4,), -max(shape[-1:], default=0))
     ):
         case [(1, n, 4), (1, a), (1, b), (1,)] if n == a == b:
-            return Kind("SSD detector", _post_processed)
+            return Kind("SSD detector", _post_processed, scores_all_classes=False)
         case [(1, n, width), (1, m, 1)] if n == m and width >= 4 and len(_anchors(n, size)):
-            return Kind("MediaPipe detector", _anchored)
+            return Kind("MediaPipe detector", _anchored, keeps_aspect=True)
         case [(1, n, 4), (1, m, _)] if n == m <= 1000:
             return Kind("DETR detector", _queries)
         case [(1, rows, columns)] if 4 < rows < columns:
-            return Kind("YOLO detector", _yolo)
+            return Kind("YOLO detector", _yolo, keeps_aspect=True, is_from_0_to_1=True)
         case [(1, height, width, 1) | (1, 1, height, width)] if min(height, width) > 1:
-            return Kind("mask", _mask)
+            return Kind("mask", _mask, is_from_0_to_1=True)
         case [(1, classes) | (1, classes, 1, 1) | (1, 1, 1, classes)]:
-            return Kind("classifier", _classes, classes > 1)
+            return Kind("classifier", _classes, has_background=classes > 1)
     return None
 
 

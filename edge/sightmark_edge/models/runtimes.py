@@ -13,9 +13,8 @@ from sightmark_edge.models.options import Values
 from sightmark_protocol import extras
 from sightmark_protocol.errors import ModelError
 from sightmark_protocol.geometry import Array, Size
-from sightmark_protocol.onnx_files import open_onnx
+from sightmark_protocol.model_files import open_onnx, read_model_file
 
-_MAX_BYTES = 512 * 2**20
 _FREE_SIDE = 320  # for a model that takes any size
 _MEAN_AND_SPREAD: dict[Values, tuple[Any, Any]] = {  # of RGB from 0 to 255
     "-1..1": (127.5, 127.5),
@@ -80,12 +79,7 @@ def load(path: Path) -> Network:
     opener = {".tflite": _tflite, ".onnx": _onnx}.get(path.suffix.lower())
     if opener is None:
         raise ModelError(f"{path}: a model must be a .tflite or an .onnx file")
-    try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise ModelError(f"{path}: larger than the limit of {_MAX_BYTES >> 20} MiB")
-        return opener(path.read_bytes(), path)
-    except OSError as error:
-        raise ModelError(f"{path}: {error.strerror}") from None
+    return opener(read_model_file(path), path)
 
 
 def _tflite(data: bytes, name: Path) -> Network:

@@ -11,7 +11,7 @@ import numpy as np
 from sightmark_edge.calibration import Calibration, has_same_shape
 from sightmark_edge.events import MILLISECOND, SECOND, Frame, ImuSample, Located
 from sightmark_edge.fusion.gyro import MAX_GAP_NS
-from sightmark_edge.sensors.driver import GRAVITY, Driver
+from sightmark_edge.sensors.driver import GRAVITY, Driver, Imu
 from sightmark_edge.sensors.runner import Runner
 from sightmark_protocol import geometry, pictures
 from sightmark_protocol.errors import PictureError
@@ -19,12 +19,6 @@ from sightmark_protocol.geometry import Array
 
 Status = Literal["ok", "warning", "problem"]
 _FIRST_READING_S = 6.0
-_FASTER = {
-    "WitMotion": "set the sensor to 115200 baud, then rate_hz = 100 in the profile",
-    "SensorServer": "lower the sampling period in the app's settings to 5000 µs",
-    "TermuxSensor": "Termux:API gives no more; the SensorServer app does",
-    "Iio": "raise rate_hz, and wire the interrupt pin",
-}
 
 
 @dataclass(frozen=True)
@@ -106,10 +100,11 @@ def _timing(driver: Driver, stamps: Array) -> Iterator[Finding]:
     if is_camera and rate < 0.8 * (getattr(driver, "fps", None) or 20):
         fix = "add light, since long exposures slow a camera; or ask for a smaller size, or MJPG"
         yield Finding(part, "warning", f"{rate:.0f} frames a second are few", fix)
-    elif not is_camera and rate < 45:
-        fix = _FASTER.get(type(driver).__name__, "raise its rate to 100 Hz or more")
+    elif isinstance(driver, Imu) and rate < 45:
         status: Status = "problem" if rate * MAX_GAP_NS < SECOND else "warning"
-        yield Finding(part, status, f"{rate:.0f} samples a second miss quick turns", fix)
+        yield Finding(
+            part, status, f"{rate:.0f} samples a second miss quick turns", driver.advice_if_slow
+        )
     if gap_ms > max(MAX_GAP_NS / MILLISECOND, 3000 / rate):
         yield Finding(
             part, "warning", f"it paused for {gap_ms:.0f} ms", "check its cable, power or network"

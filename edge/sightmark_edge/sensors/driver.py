@@ -51,6 +51,7 @@ class Camera(Driver):
 @dataclass(frozen=True, kw_only=True)
 class Imu(Driver):
     role = "imu"
+    advice_if_slow: ClassVar[str] = "raise its rate to 100 Hz or more"
     axes: str | None = None  # which of its axes are the camera's x, y and z, as in "x -y -z"
     offset_ms: float | None = None  # its time minus the camera's
 

@@ -27,6 +27,8 @@ _FIRST_SCAN_S = 1.0
 class Iio(Imu):
     """From its buffer, with the kernel's stamps; or by polling, if it has no interrupt wire."""
 
+    advice_if_slow = "raise rate_hz, and wire the interrupt pin"
+
     device: str = ""  # its `name`; by default, the first that has a gyro
     rate_hz: int = 200
 

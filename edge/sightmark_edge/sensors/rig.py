@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from sightmark_edge.events import DeviceState, Event, Frame, Located, Reading, Role
 from sightmark_edge.sensors.driver import POLL_S, Driver, LazyFrame
 from sightmark_edge.sensors.runner import Runner
-from sightmark_edge.sensors.shedding import USUAL_HOT_C, Governor
+from sightmark_edge.sensors.shedding import Governor
 from sightmark_edge.source import Events
 from sightmark_protocol.errors import PictureError, SightmarkError, SourceError
 
@@ -20,7 +20,7 @@ _REMIND_S = 1.0
 _OPEN_S = 20.0
 
 
-def live_events(drivers: Sequence[Driver], must_open: bool, hot_c: float = USUAL_HOT_C) -> Events:
+def live_events(drivers: Sequence[Driver], must_open: bool, hot_c: float) -> Events:
     """The first driver is the camera. Unless it `must_open`, it is waited for like the rest."""
     events = _events(drivers, must_open, hot_c)
     next(events)  # from here on, closing it stops the threads

@@ -25,6 +25,7 @@ _ADVICE = "is the app's server started?"
 @dataclass(frozen=True)
 class SensorServer(Imu):
     advice = _ADVICE
+    advice_if_slow = "lower the sampling period in the app's settings to 5000 µs"
     url: str = _USUAL_URL
 
     def __post_init__(self) -> None:

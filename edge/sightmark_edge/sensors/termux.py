@@ -26,6 +26,7 @@ class TermuxSensor(Imu):
     """About 15 samples a second, with no stamps. SensorServer gives far more."""
 
     advice = _ADVICE
+    advice_if_slow = "Termux:API gives no more; the SensorServer app does"
     gyroscope: str = "gyro"  # parts of the names that `termux-sensor -l` lists
     accelerometer: str = "accel"
 

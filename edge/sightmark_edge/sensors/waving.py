@@ -14,16 +14,13 @@ from sightmark_protocol.errors import SourceError
 from sightmark_protocol.geometry import Array
 
 _MIN_SECOND_AXIS = 0.03
-_OTHER_EPOCH_NS = 2 * SECOND
 _HOW = "shake it about all three axes, pointing at something still, detailed and a few metres off"
 
 
 @dataclass(frozen=True)
 class Mounting:
     cam_from_imu: Array
-    offset_ns: (
-        int | None
-    )  # None if the clocks have different origins, which the next run's will too
+    offset_ns: int | None  # None if the clocks have different origins, as the next run's will
     explained: float
 
 
@@ -52,7 +49,7 @@ def measure_mounting(events: Iterable[Event], calibration: Calibration, seconds:
     if calibration.intrinsics is not None:  # an unknown lens would mislead it far more than travel
         axes, offset_ns = epipolar.refine(flows, log, axes, offset_ns)
     return Mounting(
-        axes, offset_ns if abs(offset_ns) < _OTHER_EPOCH_NS else None, lined_up.explained
+        axes, offset_ns if abs(offset_ns) < gyro.OTHER_EPOCH_NS else None, lined_up.explained
     )
 
 

@@ -22,6 +22,7 @@ _BITS_A_CYCLE = 4 * 11 * 10
 @dataclass(frozen=True)
 class WitMotion(Imu):
     advice = serial_port.ADVICE
+    advice_if_slow = "set the sensor to 115200 baud, then rate_hz = 100 in the profile"
     port: str
     baud: int = 9600
     rate_hz: Literal[10, 50, 100, 200] | None = None  # set at each start, and not saved

@@ -143,7 +143,8 @@ class Recorder:
             with contextlib.closing(self._store), ThreadPoolExecutor(2) as pool:
                 self._write_until_closed(pool)
         except (OSError, FullError) as error:
-            self._ended = str(getattr(error, "strerror", None) or error).replace("No sp", "no sp")
+            cause = str(getattr(error, "strerror", None) or error)
+            self._ended = cause[:1].lower() + cause[1:]
         except BaseException as error:
             self._ended = repr(error)
             raise

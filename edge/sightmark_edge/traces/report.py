@@ -6,34 +6,28 @@ import itertools
 import json
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
-
-import numpy as np
 
 from sightmark_edge.display.overlay import draw_overlay
 from sightmark_edge.results import STATE_COLOURS, TrackedObject
 from sightmark_edge.traces import comparing, plots, reader
+from sightmark_edge.traces.figures import Figures, Score, Truth, figures_of
 from sightmark_edge.traces.runs import Point, Run
 from sightmark_edge.traces.topics import StoredFrame
 from sightmark_protocol import geometry, pictures
-from sightmark_protocol.errors import SourceError
 
 _STATES = {state: f"rgb({r} {g * 0.85:.0f} {b})" for state, (b, g, r) in STATE_COLOURS.items()}
 _HEALTH = {"ok": "#3fb950", "late": "#d29922", "disordered": "#a371f7", "missing": "#d1242f"}
 _MAX_ROWS, _MAX_HAPPENINGS = 30, 200
-_WITHIN_PX = 5
-
-Truth = Sequence[Mapping[str, Any]]
-Figures = dict[str, float | None]
 
 
 def report(runs: Sequence[Run], truth: Truth | None) -> tuple[str, list[Figures]]:
     """The page, and each run's figures."""
     seconds = max(run.seconds for run in runs)
-    scores = [_Score(run, truth) if truth is not None else None for run in runs]
-    figures = [_figures(run, score) for run, score in zip(runs, scores, strict=True)]
+    scores = [Score(run, truth) if truth is not None else None for run in runs]
+    figures = [figures_of(run, score) for run, score in zip(runs, scores, strict=True)]
     title = escape(" against ".join(run.name for run in runs))
     style = (importlib.resources.files(__package__) / "report.css").read_text()
     sections = [
@@ -52,68 +46,6 @@ def report(runs: Sequence[Run], truth: Truth | None) -> tuple[str, list[Figures]
         f"<style>{style}</style><main>{chr(10).join(sections)}</main></html>",
         figures,
     )
-
-
-class _Score:
-    """Objects are scored while half of them shows."""
-
-    def __init__(self, run: Run, truth: Truth) -> None:
-        key = "t_ns" if truth and "t_ns" in truth[0] else "frame"
-        by_frame = {line.get(key): line["objects"] for line in truth}
-        known = [
-            (s, f["objects"], by_frame[f[key]])
-            for s, f in run.frames
-            if f[key] in by_frame and "objects" in f
-        ]
-        if not known:
-            raise SourceError(f"the truth has the {key} of no tracked frame of {run.name}")
-        self.errors = [
-            (seconds, comparing.distance_to(found, wanted))
-            for seconds, found, objects in known
-            for wanted in objects
-            if wanted["corners"] and wanted.get("visible", 1) >= 0.5
-        ]
-        self.wrong = sum(
-            bool({o["id"] for o in found if o["state"] != "offscreen"} - {o["id"] for o in objects})
-            for _, found, objects in known
-        )
-
-
-def _figures(run: Run, score: _Score | None) -> Figures:
-    frames = [frame for _, frame in run.frames]
-    times = [frame["track_ms"] for frame in frames if "track_ms" in frame]
-    labelled = [
-        any(o["state"] != "offscreen" for o in f["objects"]) for f in frames if "objects" in f
-    ]
-    waits, steps = ([value for _, value in each] for each in (run.waits_ms, run.sample_steps_ms))
-    has_requests = bool(waits or run.failures_s)
-    figures: Figures = {
-        "seconds": run.seconds,
-        "frames": len(frames),
-        "frames a second": (len(frames) - 1) / run.seconds if frames and run.seconds else None,
-        "frames skipped": sum(frame.get("skipped", 0) for frame in frames) if frames else None,
-        "frames with a label, %": _of(np.mean, labelled, 100),
-        "median tracking time, ms": _of(np.median, times),
-        "99th percentile of it, ms": _of(lambda each: np.quantile(each, 0.99), times),
-        "replies": len(waits) if has_requests else None,
-        "median wait for one, ms": _of(np.median, waits),
-        "failed requests": len(run.failures_s) if has_requests else None,
-        "IMU samples a second": 1000 / np.mean(steps) if steps and np.mean(steps) > 0 else None,
-        "longest IMU gap, ms": _of(max, steps),
-        "position fixes": run.fixes or None,
-    }
-    if score is not None:
-        errors = [error for _, error in score.errors]
-        figures[f"within {_WITHIN_PX} px of the truth, %"] = _of(
-            np.mean, [e <= _WITHIN_PX for e in errors], 100
-        )
-        figures["median error, px"] = _of(np.median, [e for e in errors if e < math.inf])
-        figures["frames with a wrong label"] = score.wrong
-    return {name: value and round(float(value), 2) for name, value in figures.items()}
-
-
-def _of(measure: Callable[[Any], Any], values: Sequence[float], factor: float = 1) -> float | None:
-    return factor * float(measure(values)) if values else None
 
 
 def _table(runs: Sequence[Run], figures: Sequence[Figures]) -> str:
@@ -150,7 +82,7 @@ def _worst_of_each_frame(errors: Sequence[tuple[float, float]]) -> list[tuple[fl
     return list(dict(sorted(pair for pair in errors if pair[1] < math.inf)).items())
 
 
-def _errors(runs: Sequence[Run], scores: Sequence[_Score | None], seconds: float) -> Iterator[str]:
+def _errors(runs: Sequence[Run], scores: Sequence[Score | None], seconds: float) -> Iterator[str]:
     if errors := [score.errors for score in scores if score is not None]:
         misses = [at_s for each in errors for at_s, error in each if error == math.inf]
         yield "<h2>Error</h2>"

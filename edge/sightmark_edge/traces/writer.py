@@ -60,11 +60,10 @@ def stored(frame: Frame, noted: Mapping[str, Any], is_lossy: bool = False) -> St
     return StoredFrame({"t_ns": frame.t_ns, "skipped": frame.skipped, **noted}, image)
 
 
-def set_aside(path: Path) -> Path | None:
+def set_aside(path: Path) -> None:
     """Rename an earlier recording after its time, so that a new one never replaces it."""
-    if not path.is_file() or not path.stat().st_size:
-        return None
-    return path.rename(dated(path, path.stat().st_mtime))
+    if path.is_file() and path.stat().st_size:
+        path.rename(dated(path, path.stat().st_mtime))
 
 
 def dated(path: Path, epoch_s: float) -> Path:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sightmark_protocol.errors import ModelError
 from sightmark_protocol.geometry import Array
-from sightmark_protocol.onnx_files import open_onnx
+from sightmark_protocol.model_files import open_onnx
 
 MARK = "sightmark-dinov2"  # the graph's name
 

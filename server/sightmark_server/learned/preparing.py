@@ -42,8 +42,7 @@ def prepare(file: Path, folder: Path | None = None) -> None:
             whole, small, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True
         )
         Model(data := small.read_bytes(), file)
-    durable.replace_file(file, data)
-    file.chmod(0o644)
+    durable.replace_file(file, data, 0o644)
 
 
 def _fetched() -> list[Path]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from sightmark_protocol import picture_files
 from sightmark_protocol.errors import ModelError, PictureError
+from sightmark_protocol.model_files import read_model_file
 from sightmark_server.catalogue import enrolment, originals
 from sightmark_server.catalogue.database import Database
 from sightmark_server.learned import gists
@@ -15,17 +16,11 @@ from sightmark_server.learned.model import Model
 from sightmark_server.parallel import batches
 
 _Watcher = Callable[[Iterable[Any], int], Iterable[Any]]
-_MAX_MODEL_BYTES = 512 * 2**20
 _PIXELS = 480 * 360
 
 
 def read_model(file: Path) -> Model:
-    try:
-        if file.stat().st_size > _MAX_MODEL_BYTES:
-            raise ModelError(f"{file}: larger than the limit of {_MAX_MODEL_BYTES >> 20} MiB")
-        return Model(file.read_bytes(), file)
-    except OSError as error:
-        raise ModelError(f"{file}: {error.strerror}") from None
+    return Model(read_model_file(file), file)
 
 
 def use_model(database: Database, model: Model, watch: _Watcher = lambda steps, _: steps) -> None:
@@ -71,7 +66,7 @@ def describe_missing(database: Database, watch: _Watcher = lambda steps, _: step
                 return
             for (number, *_), gist in batch:
                 if database.value("SELECT 1 FROM pictures WHERE number = ?", number):
-                    database.put("gists", {"number": number, "padding": b"", "gist": gist})
+                    database.put("gists", {"number": number, "gist": gist})
             database.log_change("describe", len(batch))
 
 

@@ -21,7 +21,7 @@ from sightmark_edge.events import (
 )
 from sightmark_edge.fusion import quaternions
 from sightmark_edge.sensors import images
-from sightmark_edge.source import Events, Source
+from sightmark_edge.source import Events, Source, likely_rate
 from sightmark_protocol.errors import ArgumentError, PictureError, SourceError
 from sightmark_protocol.geometry import Array
 from sightmark_protocol.messages import Position
@@ -59,7 +59,7 @@ def open_bag(path: Path, topics: Sequence[str] = ()) -> Source:
     lacks = ("camera",) * (not count) + ("gyroscope", "accelerometer") * ("imu" not in chosen)
     wanted = {each[0].topic for role, each in chosen.items() if role != "lens"}
     return Source(
-        _events(path, wanted), rate if 0 < rate <= 1000 else 30.0, count or None,
+        _events(path, wanted), likely_rate(rate), count or None,
         calibration=calibration, lacks=lacks, notes=notes,
     )  # fmt: skip
 

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from sightmark_edge.source import Source, in_time_order
+from sightmark_edge.source import USUAL_FRAMES_PER_SECOND, Source, in_time_order
 from sightmark_edge.traces.importing import bags, phone_exports
 from sightmark_edge.traces.importing.euroc import is_euroc, open_euroc
 from sightmark_edge.traces.importing.log import Log
@@ -123,4 +123,6 @@ def _read_log(path: Path) -> Log:
 
 def _log_alone(log: Log) -> Source:
     events = in_time_order(log.readings(), ())
-    return Source(events, 30.0, lacks=("camera", *log.lacks), notes=tuple(log.notes))
+    return Source(
+        events, USUAL_FRAMES_PER_SECOND, lacks=("camera", *log.lacks), notes=tuple(log.notes)
+    )

@@ -7,7 +7,7 @@ import cv2
 
 from sightmark_edge.events import MILLISECOND, SECOND, Frame
 from sightmark_edge.opencv_paths import opencv_name
-from sightmark_edge.source import Events, Source
+from sightmark_edge.source import Events, Source, likely_rate
 from sightmark_edge.traces.importing.tables import File
 from sightmark_protocol.errors import PictureError, SourceError
 
@@ -19,15 +19,10 @@ def open_video(path: Path) -> Source:
     capture = cv2.VideoCapture(opencv_name(path), cv2.CAP_FFMPEG)
     if not capture.grab() or capture.get(cv2.CAP_PROP_FOURCC) == _TEXT_AS_VIDEO:
         raise SourceError(f"{path}: not a video that OpenCV can read")
-    rate = _frame_rate(capture)
+    rate = likely_rate(capture.get(cv2.CAP_PROP_FPS))
     count = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
     lacks = "gyroscope", "accelerometer"
     return Source(_frames(capture, rate), rate, count if count > 0 else None, lacks=lacks)
-
-
-def _frame_rate(capture: cv2.VideoCapture) -> float:
-    rate = capture.get(cv2.CAP_PROP_FPS)
-    return rate if 0 < rate <= 1000 else 30.0
 
 
 def _frames(capture: cv2.VideoCapture, rate: float) -> Events:

@@ -199,8 +199,8 @@ class Ledger:
     def write_manifests(self) -> None:
         for name, entries in ((MANIFEST, self.photos()), (articles.FILE_NAME, self.articles())):
             lines = ",\n".join(json.dumps(entry, ensure_ascii=False) for entry in entries)
-            durable.replace_text(self._folder / name, f"[\n{lines}\n]\n")
-            (self._folder / name).chmod((self._folder / FILE_NAME).stat().st_mode)
+            mode = (self._folder / FILE_NAME).stat().st_mode
+            durable.replace_text(self._folder / name, f"[\n{lines}\n]\n", mode)
 
     def _has(self, table: str, column: str, value: Any) -> bool:
         return bool(self._execute(f"SELECT 1 FROM {table} WHERE {column} = ?", (value,)).fetchone())

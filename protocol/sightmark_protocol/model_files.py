@@ -1,9 +1,21 @@
-"""Opening an ONNX model to run on the calling thread."""
+"""Reading a model's file, and opening an ONNX one to run on the calling thread."""
 
+from pathlib import Path
 from typing import Any
 
 from sightmark_protocol import extras
 from sightmark_protocol.errors import ModelError
+
+_MAX_BYTES = 512 * 2**20
+
+
+def read_model_file(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise ModelError(f"{path}: larger than the limit of {_MAX_BYTES >> 20} MiB")
+        return path.read_bytes()
+    except OSError as error:
+        raise ModelError(f"{path}: {error.strerror}") from None
 
 
 def open_onnx(data: bytes, name: object) -> Any:
