@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import runpy
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from rosbags.interfaces import Nodetype
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 import sightmark
-from helpers import film, track_until
+from helpers import COMMAND, film, photograph, track_until
 from sightmark.bench.serving import serving
 from sightmark_edge.events import Frame
 from sightmark_protocol.keys import Keyring
@@ -146,3 +147,19 @@ def test_the_ros_nodes_conversions(ros, empty, posters, poster_files):
     )
     assert pose.position.z == pytest.approx(0.5 * lens.fx / np.ptp(truth[:, 0]), rel=0.05)
     assert abs(pose.orientation.w) > 0.98
+
+
+def test_watch_says_how_far_a_poster_is(empty, poster_files, posters):
+    empty.add(poster_files["Astronaut"], width_m=0.3)
+    frame, _ = photograph({"Astronaut": posters["Astronaut"]})
+    with sightmark.Session(empty, publish="tcp://127.0.0.1:*") as session:
+        command = [*COMMAND, "watch", session.events_endpoint]
+        watching = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        watching.stdout.readline()  # the status that subscribing causes
+        track_until(session, frame, lambda result: result.objects)
+    try:
+        lost = next(line for line in watching.stdout if line.startswith("lost"))
+    finally:
+        watching.terminate()
+        watching.wait()
+    assert re.search(r"#1 Astronaut, last seen at \d+, \d+, 0\.6\d m away", lost)

@@ -72,7 +72,7 @@ def export(
     ] = None,
     object_id: Annotated[str | None, typer.Option("--object", help="For --colmap.")] = None,
 ) -> None:
-    """Write the objects as GeoJSON, or one object's photos for 3D reconstruction."""
+    """Write GeoJSON, or an object's photos for COLMAP."""
     from sightmark_server.catalogue.database import Database
     from sightmark_server.mining import exports
 

@@ -57,7 +57,7 @@ def camera(
     views: Annotated[int, typer.Option(min=5, max=200, help="How many to gather.")] = 25,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure the intrinsics, from the board held at many places and tilts."""
+    """Measure the intrinsics. Hold the board at many places and tilts."""
     from sightmark_edge.events import Frame
     from sightmark_edge.sensors.board import BoardViews
 
@@ -96,7 +96,7 @@ def imu(
     topics: TopicsOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure the IMU's axes and clock offset, from waving the device."""
+    """Measure the IMU's axes and clock offset. Wave the device meanwhile."""
     import dataclasses
 
     from sightmark_edge.sensors.waving import measure_mounting

@@ -159,7 +159,7 @@ def sync(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Make a catalogue hold what a manifest lists and nothing else, in one revision."""
+    """Make a catalogue match a manifest. Any other object is removed."""
     import tempfile
 
     from sightmark_server.catalogue.gathering import gather_for_sync

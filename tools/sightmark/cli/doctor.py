@@ -19,7 +19,7 @@ def doctor(
     seconds: Annotated[float, typer.Option(min=0.5, max=600, help="To measure for.")] = 3.0,
     as_json: JsonOption = False,
 ) -> None:
-    """Find and measure cameras and sensors, reach the server, and say what to fix."""
+    """Try cameras, sensors and server, and say what to fix."""
     from sightmark import checkup
     from sightmark_edge.opening import camera_named
     from sightmark_edge.profile import Profile, read_profile

@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import math
 from typing import Annotated, Any
 
 import typer
@@ -45,8 +46,11 @@ def watch(
 
 
 def _object(event: dict[str, Any]) -> str:
+    state = "last seen" if event["event"] == "lost" else event["state"]
     place = " at {:.0f}, {:.0f}".format(*event["anchor"]) if event["anchor"] else ""
-    return f"#{event['track']} {event['title']}, {event['state']}{place}"
+    if (pose := event["pose"]) and pose["is_metric"]:
+        place += f", {math.hypot(*pose['translation']):.2f} m away"
+    return f"#{event['track']} {event['title']}, {state}{place}"
 
 
 def _status(event: dict[str, Any]) -> str:

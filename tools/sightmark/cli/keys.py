@@ -68,7 +68,7 @@ def pair(
         str | None, typer.Argument(help="From `keys add`. Default: read from standard input.")
     ] = None,
 ) -> None:
-    """Store a pairing code on this device, which then uses it for that endpoint."""
+    """Store a pairing code on this device, for that endpoint."""
     from sightmark_edge.link.connection import probe
     from sightmark_protocol import keys
 

@@ -71,7 +71,7 @@ def crawl(
     per_minute: _PerMinute = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Fetch an area's geotagged photos, with their credits, and its Wikipedia articles."""
+    """Fetch an area's geotagged photos, credits and articles."""
     from sightmark_server.mining.crawling import crawler
     from sightmark_server.mining.crawling.area import Area
 
@@ -144,7 +144,7 @@ def mine(
     cluster: ClusterOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Find what several photos show, label it, and put it in a catalogue.
+    """Find what several photos show, label it, and enrol it.
 
     Nothing is sent anywhere without --expand or --wikipedia.
     """
@@ -185,9 +185,9 @@ def forget(
     folders: Annotated[list[Path], typer.Argument(help="Catalogues, and crawls' folders.")],
     author: Annotated[str, typer.Option(help="An author's or an uploader's name.")],
 ) -> None:
-    """Erase one person's photos, and keep them out of later crawls and mining there."""
+    """Erase one person's photos. Later crawls and mining there keep them out."""
     from sightmark_server.catalogue.writer import Writer
-    from sightmark_server.mining import miner
+    from sightmark_server.mining import removal
     from sightmark_server.mining.crawling import ledger
 
     if not author.strip():
@@ -201,7 +201,7 @@ def forget(
             if not (folder / "catalogue.sqlite").exists():
                 raise typer.BadParameter(f"{folder} is neither a catalogue nor a crawl")
             with contextlib.closing(Writer(folder)) as writer:
-                count = miner.remove_author(writer, author)
+                count = removal.remove_author(writer, author)
         output.show(f"{folder}: erased {output.counted(count, 'photo')}.")
         total += count
     if not total:

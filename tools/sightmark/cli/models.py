@@ -23,7 +23,7 @@ def prepare(
         typer.Option("--from", help="One with config.json and model.safetensors; fetch nothing."),
     ] = None,
 ) -> None:
-    """Fetch facebook/dinov2-small from Hugging Face, and make an int8 ONNX file of it."""
+    """Make an int8 ONNX file of DINOv2. It fetches facebook/dinov2-small from Hugging Face."""
     from sightmark_server.learned import preparing
 
     if file.suffix.lower() != ".onnx":
@@ -39,7 +39,7 @@ def use(
     file: Annotated[Path, typer.Argument(help="From `model prepare`.")],
     cluster: ClusterOption = None,
 ) -> None:
-    """Store the model in a catalogue, making that if need be, and describe its pictures."""
+    """Store the model in a catalogue, and describe its pictures."""
     from sightmark.process import tune_process
     from sightmark_server.catalogue.writer import Writer
     from sightmark_server.cluster.mapping import working_on

@@ -19,7 +19,7 @@ def search(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Find the enrolled pictures that are most like some pictures."""
+    """Rank the enrolled pictures by likeness to some pictures."""
     from sightmark.catalogue import Catalogue
     from sightmark.process import tune_process
 

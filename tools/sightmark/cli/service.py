@@ -118,7 +118,7 @@ def serve(
 
 
 def devices(catalogue: CatalogueArgument, as_json: JsonOption = False) -> None:
-    """List the paired devices, when each was last seen, and how it was."""
+    """List the paired devices, and how each was when last seen."""
     from sightmark_server.catalogue.database import Database
     from sightmark_server.service.devices import list_devices
 
@@ -138,7 +138,7 @@ def copy(
     target: Annotated[str, typer.Argument(help="A server such as tcp://host:5577.")],
     folder: Annotated[Path, typer.Argument(help="A new folder, or an earlier copy.")],
 ) -> None:
-    """Make or update a copy of a server's catalogue, to recognise from without a network."""
+    """Mirror a server's catalogue, for use without a network."""
     from sightmark.copying import Copy
     from sightmark.process import tune_process
     from sightmark.targets import connected

@@ -21,7 +21,7 @@ def demo(
         Path, typer.Option("--output", "-o", help="Where --mining writes its gallery.")
     ] = Path("sightmark-demo"),
 ) -> None:
-    """Run the whole system on a simulated walk, with no camera or network."""
+    """Run the whole system on a simulated walk. It needs no camera or network."""
     if mining:
         from sightmark.cli.mining_tour import tour
 
@@ -62,7 +62,7 @@ def simulate(
         float, typer.Option(min=-900, max=900, help="IMU time minus camera time.")
     ] = 0.0,
 ) -> None:
-    """Write a hand-held sequence with exact corners and a matching IMU, as a EuRoC folder."""
+    """Write a hand-held sequence with exact corners. It is a EuRoC folder, with an IMU."""
     from sightmark import sample_photos
     from sightmark.simulator import export, scene, script, sequence
     from sightmark_protocol import picture_files

@@ -63,7 +63,7 @@ def report(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Write one page with plots of state, latency, sensor health and error."""
+    """Plot a run's state, latency, sensor health and error."""
     from sightmark_edge.traces import report, runs
 
     page = page or trace.resolve().with_suffix(".html")
@@ -108,7 +108,7 @@ def cut(
     to_s: Annotated[float | None, typer.Option("--to", min=0, help="Default: the end.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Copy some seconds, and start a file of what should be seen in them."""
+    """Copy some seconds, and start a file of what should be seen."""
     from sightmark_edge.traces import cutting, expectations
     from sightmark_edge.traces.recording import is_trace
 

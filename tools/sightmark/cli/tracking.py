@@ -99,7 +99,7 @@ def track(
     copy: CopyOption = None,
     allow: AllowOption = None,
 ) -> None:
-    """Recognise and track the objects in a camera's view or a recording, or replay a trace."""
+    """Track objects in a camera's view, a recording or a trace."""
     from sightmark.cli.tracking_run import Outputs, reply_delay_for, track_source
 
     if as_json and jsonl is not None:

@@ -15,7 +15,7 @@ _BackupArgument = Annotated[Path, typer.Argument(help="The backup, a ZIP file.")
 def check(
     catalogue: CatalogueArgument, cluster: ClusterOption = None, as_json: JsonOption = False
 ) -> None:
-    """Find damage in a catalogue, and rebuild what is derived from its pictures."""
+    """Find damage in a catalogue, and mend what can be rebuilt."""
     from sightmark.process import tune_process
     from sightmark_server.catalogue.check import check
     from sightmark_server.catalogue.database import Database
