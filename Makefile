@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo models test check bench
+.PHONY: demo models test test-docs check bench
 
 demo: .venv/installed
 	$(BIN)/sightmark demo
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+# The manual's examples, which `make test` only checks.
+test-docs: .venv/installed
+	$(BIN)/pytest --numprocesses auto --maxprocesses 2 --dist worksteal -m docs tests/test_docs.py
 
 # Real models, for the tests and benchmarks that are skipped without them.
 models: .venv/installed
