@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
@@ -28,6 +28,7 @@ from sightmark_server.catalogue.sync import SyncReport
 from sightmark_server.catalogue.writer import Writer
 from sightmark_server.cluster.mapping import working_on
 from sightmark_server.learned import upkeep
+from sightmark_server.progress import Watcher, unwatched
 from sightmark_server.search.searcher import Searcher, SearchOptions, SearchResult
 from sightmark_server.service.handler import Handler
 
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
     from sightmark_server.mining.store import Photo
 
 _Path = str | os.PathLike[str]
-_Watcher = Callable[[Iterable[int], int], Iterable[int]]
 
 
 class Catalogue:
@@ -129,9 +129,9 @@ class Catalogue:
 
     def forget(self, author: str) -> int:
         """Erase the mined photos of an author or uploader for good, and count them."""
-        from sightmark_server.mining import miner
+        from sightmark_server.mining import removal
 
-        return miner.remove_author(self._writer, author)
+        return removal.remove_author(self._writer, author)
 
     def photos(self, object_id: str) -> list["Photo"]:
         """All that a mined object was found in, with their credits and boxes."""
@@ -192,7 +192,7 @@ class Catalogue:
         """The enrolled pictures most like this one, or like its part in `box`; best first."""
         return self._searcher.search(queries.colour_part(picture, box), max(top, 0))
 
-    def prepare_search(self, watch: _Watcher = lambda steps, _: steps) -> None:
+    def prepare_search(self, watch: Watcher = unwatched) -> None:
         """Do now what the first search would do first. `watch` gets the steps and their number."""
         pictures = self._searcher.unlinked()
         for _ in watch(self._searcher.link(pictures), len(pictures)):

@@ -28,8 +28,9 @@ from sightmark_protocol.messages import (
 from sightmark_server.catalogue import originals
 from sightmark_server.catalogue.additions import Addition, Details
 from sightmark_server.catalogue.database import COPY_MARK, is_vacant, refuse_endpoint
-from sightmark_server.catalogue.sync import SyncReport, Watcher
+from sightmark_server.catalogue.sync import SyncReport
 from sightmark_server.catalogue.writer import Writer
+from sightmark_server.progress import Watcher, unwatched
 
 _TIMEOUT_S = 30.0
 _LOOK_EVERY_S = 2.0
@@ -47,7 +48,7 @@ class Copy:
             (folder / COPY_MARK).touch()
         self._writer = Writer(folder, create=True, mirrors=True)
 
-    def update(self, services: Services, watch: Watcher = lambda steps, _: steps) -> SyncReport:
+    def update(self, services: Services, watch: Watcher = unwatched) -> SyncReport:
         """Fetch the pictures that are new, and apply all changes as one revision."""
         database = self._writer.database
         listed = _listing(services)

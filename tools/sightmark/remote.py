@@ -19,7 +19,7 @@ from sightmark_protocol.messages import (
 )
 from sightmark_server.catalogue.additions import Addition, clean_text
 from sightmark_server.catalogue.examining import AddResult, id_for
-from sightmark_server.catalogue.sync import Watcher
+from sightmark_server.progress import Watcher, unwatched
 
 _TIMEOUT_S = 600.0
 _MAX_FILE_BYTES = limits.MAX_MESSAGE_BYTES - 2**18  # the rest is for its details
@@ -38,9 +38,7 @@ class RemoteWriter:
         for addition in additions:
             yield self._send(addition, "new" if addition.object_id is None else "add")
 
-    def replace(
-        self, additions: Sequence[Addition], watch: Watcher = lambda steps, _: steps
-    ) -> list[AddResult]:
+    def replace(self, additions: Sequence[Addition], watch: Watcher = unwatched) -> list[AddResult]:
         if len({id_for(addition) for addition in additions}) < len(additions):
             raise CatalogueError(
                 "through a server, an object's pictures are replaced by one; then add the others"

@@ -6,7 +6,7 @@ import shutil
 import sqlite3
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from sightmark_protocol import durable
@@ -15,11 +15,10 @@ from sightmark_protocol.keys import Keyring
 from sightmark_server.catalogue import originals
 from sightmark_server.catalogue.database import FILE_NAME, Database, is_vacant
 from sightmark_server.catalogue.segments import Segments
+from sightmark_server.progress import Watcher, unwatched
 
-_Watcher = Callable[[Iterable[str], int], Iterable[str]]
 
-
-def back_up(database: Database, file: Path, watch: _Watcher = lambda steps, _: steps) -> int:
+def back_up(database: Database, file: Path, watch: Watcher = unwatched) -> int:
     """Write one revision, whatever servers and writers do meanwhile. Returns its picture count."""
     if file.is_dir() or (file.exists() and not _is_backup(file)):
         raise CatalogueError(f"{file} is there already and is not a backup; name a new file")
@@ -40,7 +39,7 @@ def back_up(database: Database, file: Path, watch: _Watcher = lambda steps, _: s
     return count
 
 
-def restore(file: Path, folder: Path, watch: _Watcher = lambda steps, _: steps) -> None:
+def restore(file: Path, folder: Path, watch: Watcher = unwatched) -> None:
     """The database comes last, so the folder is no catalogue until it is whole."""
     if not is_vacant(folder):
         raise CatalogueError(f"{folder} is not empty; restore into a new folder")
@@ -81,7 +80,7 @@ def _write_index_and_database(database: Database, archive: zipfile.ZipFile, scra
     (scratch / FILE_NAME).unlink()
 
 
-def _write_pictures(database: Database, archive: zipfile.ZipFile, watch: _Watcher) -> None:
+def _write_pictures(database: Database, archive: zipfile.ZipFile, watch: Watcher) -> None:
     hashes = [sha256 for (sha256,) in database.execute("SELECT DISTINCT sha256 FROM pictures")]
     for sha256 in watch(hashes, len(hashes)):
         path = originals.path_of(database.folder, sha256)

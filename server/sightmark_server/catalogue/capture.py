@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
 from sightmark_protocol import picture_files
@@ -27,11 +28,14 @@ def read_capture(data: bytes) -> Capture:
     if data.startswith(b"\xff\xd8") and b"Exif\0" not in data:
         return Capture()
     with contextlib.suppress(PictureError, *_MALFORMED), picture_files.opened(data) as image:
-        # Asked for EXIF that its header lacks, Pillow would decode a whole PNG to look behind it.
-        if image.format != "PNG" or b"eXIf" in data:
-            exif = image.getexif()
+        if (exif := exif_in(image, data)) is not None:
             return Capture(_position(exif.get_ifd(IFD.GPSInfo)), _time(exif.get_ifd(IFD.Exif)))
     return Capture()
+
+
+def exif_in(image: Image.Image, data: bytes) -> Image.Exif | None:
+    # Asked for EXIF that its header lacks, Pillow would decode a whole PNG to look behind it.
+    return image.getexif() if image.format != "PNG" or b"eXIf" in data else None
 
 
 def _position(gps: Mapping[int, Any]) -> Position | None:

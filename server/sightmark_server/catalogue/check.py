@@ -1,6 +1,5 @@
 """Finding damage, and mending all that can be made again from the stored pictures."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from sightmark_server.catalogue import merging, originals
@@ -10,8 +9,7 @@ from sightmark_server.catalogue.rebuilding import index_again, rebuild_if_stale
 from sightmark_server.catalogue.scratch import scratch_folder
 from sightmark_server.catalogue.segments import Segments
 from sightmark_server.learned.upkeep import describe_missing
-
-_Watcher = Callable[[Iterable[bool], int], Iterable[bool]]
+from sightmark_server.progress import Watcher, unwatched
 
 
 @dataclass
@@ -21,7 +19,7 @@ class CheckReport:
     problems: list[str] = field(default_factory=list)  # what only the user can mend
 
 
-def check(database: Database, watch: _Watcher = lambda steps, _: steps) -> CheckReport:
+def check(database: Database, watch: Watcher = unwatched) -> CheckReport:
     """Reads every byte. It is safe while servers and writers run."""
     report = CheckReport()
     with database.reading():
@@ -44,7 +42,7 @@ def check(database: Database, watch: _Watcher = lambda steps, _: steps) -> Check
     return report
 
 
-def _lost_originals(database: Database, report: CheckReport, watch: _Watcher) -> set[str]:
+def _lost_originals(database: Database, report: CheckReport, watch: Watcher) -> set[str]:
     with database.reading():
         hashes = [sha256 for (sha256,) in database.execute("SELECT DISTINCT sha256 FROM pictures")]
         report.pictures = database.value("SELECT count(*) FROM pictures")

@@ -2,10 +2,9 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from sightmark_server.catalogue import rows
 from sightmark_server.catalogue.additions import Addition, Details
@@ -20,8 +19,7 @@ from sightmark_server.catalogue.examining import (
     enrolled_pictures,
     id_for,
 )
-
-Watcher = Callable[[Iterable[Any], int], Iterable[Any]]
+from sightmark_server.progress import Watcher
 
 
 @dataclass

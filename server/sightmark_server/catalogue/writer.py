@@ -25,8 +25,9 @@ from sightmark_server.catalogue.merging import Merger
 from sightmark_server.catalogue.reader import Reader
 from sightmark_server.catalogue.rebuilding import rebuild_if_stale
 from sightmark_server.catalogue.scratch import scratch_folder
-from sightmark_server.catalogue.sync import Sync, SyncReport, Watcher
+from sightmark_server.catalogue.sync import Sync, SyncReport
 from sightmark_server.learned.upkeep import describe_missing
+from sightmark_server.progress import Watcher, unwatched
 from sightmark_server.recognition.resemblance import resembled
 
 _BATCH_S = 0.6  # pictures that are ready within this time share a commit
@@ -55,9 +56,7 @@ class Writer:
                     yield from self._with_resemblances(applied)
                     self.merger.wake()
 
-    def replace(
-        self, additions: Sequence[Addition], watch: Watcher = lambda steps, _: steps
-    ) -> list[AddResult]:
+    def replace(self, additions: Sequence[Addition], watch: Watcher = unwatched) -> list[AddResult]:
         return self.sync(additions, remove_others=False, watch=watch).pictures
 
     def sync(
@@ -65,7 +64,7 @@ class Writer:
         additions: Sequence[Addition],
         remove_others: bool,
         dry_run: bool = False,
-        watch: Watcher = lambda steps, _: steps,
+        watch: Watcher = unwatched,
     ) -> SyncReport:
         """Give the objects these pictures in place of their own, all in one revision."""
         with contextlib.ExitStack() as stack:
@@ -138,9 +137,9 @@ class Writer:
             row = self.database.find_object(object_id)
             if not row or not self.database.value("SELECT 1 FROM mined WHERE number = ?", row[0]):
                 return False
-        from sightmark_server.mining import miner  # which builds on this class
+        from sightmark_server.mining import removal  # which builds on this class
 
-        return miner.remove_photo(self, row["number"], image) > 0
+        return removal.remove_photo(self, row["number"], image) > 0
 
     def _enrolled_now(self, object_id: str) -> dict[str, Enrolled]:
         with self.database.reading():

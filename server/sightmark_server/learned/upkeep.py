@@ -2,7 +2,6 @@
 
 import functools
 import json
-from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,8 @@ from sightmark_server.catalogue.database import Database
 from sightmark_server.learned import gists
 from sightmark_server.learned.model import Model
 from sightmark_server.parallel import batches
+from sightmark_server.progress import Watcher, unwatched
 
-_Watcher = Callable[[Iterable[Any], int], Iterable[Any]]
 _PIXELS = 480 * 360
 
 
@@ -23,7 +22,7 @@ def read_model(file: Path) -> Model:
     return Model(read_model_file(file), file)
 
 
-def use_model(database: Database, model: Model, watch: _Watcher = lambda steps, _: steps) -> None:
+def use_model(database: Database, model: Model, watch: Watcher = unwatched) -> None:
     with database.writing():
         if (held := database.value("SELECT sha256 FROM model")) is None:
             database.execute("INSERT INTO model VALUES (?, ?)", model.sha256, model.data)
@@ -48,7 +47,7 @@ def drop_model(database: Database) -> bool:
     return had_one
 
 
-def describe_missing(database: Database, watch: _Watcher = lambda steps, _: steps) -> None:
+def describe_missing(database: Database, watch: Watcher = unwatched) -> None:
     """In the order of their numbers, so the highest one says how far any earlier run came."""
     with database.reading():
         if not database.value("SELECT 1 FROM model"):

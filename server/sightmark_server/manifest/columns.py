@@ -1,7 +1,7 @@
 """The columns that have a meaning, under the names that people give them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from sightmark_protocol.errors import CatalogueError
 
@@ -39,12 +39,14 @@ _NAMES = {
 }  # fmt: skip
 
 
-def meanings(headings: Iterable[str]) -> dict[str, str]:
+def meanings(
+    headings: Iterable[str], known: Mapping[str, Sequence[str]] = _NAMES
+) -> dict[str, str]:
     """The heading for each meaning that has one."""
-    by_name = {plain(heading): heading for heading in headings}
+    by_name = {_plain(heading): heading for heading in headings}
     return {
         meaning: by_name[name]
-        for meaning, names in _NAMES.items()
+        for meaning, names in known.items()
         for name in reversed(names)
         if name in by_name
     }
@@ -59,8 +61,8 @@ def refuse_repeats(headings: Iterable[str]) -> None:
 
 
 def width_unit(heading: str) -> str:
-    return _WIDTH_UNITS[plain(heading)]
+    return _WIDTH_UNITS[_plain(heading)]
 
 
-def plain(heading: str) -> str:
+def _plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.casefold())

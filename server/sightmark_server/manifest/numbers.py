@@ -42,7 +42,10 @@ def width_m(cell: Any, unit: str, mark: str | None) -> float:
     return round(_number(match[1]) * columns.METRES[match[2] or unit], 9)
 
 
-def position(latitude: Any, longitude: Any) -> Position | None:
+def position(both: Any, latitude: Any, longitude: Any) -> Position | None:
+    """From one cell that has both, or else from a cell for each."""
+    if not is_nothing(both):
+        latitude, longitude = _pair(both)
     if is_nothing(latitude) and is_nothing(longitude):
         return None
     if is_nothing(latitude) or is_nothing(longitude):
@@ -51,7 +54,7 @@ def position(latitude: Any, longitude: Any) -> Position | None:
     return Position(*degrees) if any(degrees) else None
 
 
-def pair(cell: Any) -> tuple[Any, Any]:
+def _pair(cell: Any) -> tuple[Any, Any]:
     """The latitude and the longitude in one cell."""
     if isinstance(cell, dict):
         known = columns.meanings(cell)

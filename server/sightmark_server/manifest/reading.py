@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
-from sightmark_protocol import limits
 from sightmark_protocol.errors import ArgumentError, CatalogueError
 from sightmark_server.catalogue.additions import (
     Addition,
@@ -15,8 +14,8 @@ from sightmark_server.catalogue.additions import (
     clean_text,
     corners_from,
 )
-from sightmark_server.manifest import columns, numbers, table
-from sightmark_server.manifest.table import Record, Table
+from sightmark_server.manifest import columns, numbers
+from sightmark_server.manifest.table import Record, Table, read_table
 
 _OF_PICTURES = ("id", "file", "box", "corners")  # the other columns describe the object
 
@@ -31,8 +30,8 @@ class Manifest:
 
 
 def read_manifest(path: Path) -> Manifest:
+    cells = read_table(path)
     try:
-        cells = read_table(path)
         rows = _Rows(cells)
     except CatalogueError as error:
         raise CatalogueError(f"{path}: {error}") from None
@@ -44,20 +43,6 @@ def read_manifest(path: Path) -> Manifest:
             manifest.problems.append(f"{path}, {record.place}: {error}")
             manifest.refused += rows.bare(record)
     return manifest
-
-
-def read_table(path: Path) -> Table:
-    try:
-        if path.stat().st_size > limits.MAX_MANIFEST_BYTES:
-            raise CatalogueError(f"larger than the limit of {limits.MAX_MANIFEST_BYTES >> 20} MiB")
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise CatalogueError("it is not UTF-8 text; save it as CSV UTF-8") from None
-    except OSError as error:
-        raise CatalogueError(str(error.strerror).lower()) from None
-    if path.suffix.lower() in (".json", ".jsonl"):
-        return table.from_json(text, is_lines=path.suffix.lower() == ".jsonl")
-    return table.from_csv(text)
 
 
 class _Rows:
@@ -125,11 +110,8 @@ class _Rows:
             is_blank = numbers.is_nothing(width)
             details["width_m"] = None if is_blank else numbers.width_m(width, unit, self._mark)
         if known.keys() & {"position", "latitude", "longitude"}:
-            both = self._cell(record, "position")
-            apart = self._cell(record, "latitude"), self._cell(record, "longitude")
-            details["position"] = numbers.position(
-                *(apart if numbers.is_nothing(both) else numbers.pair(both))
-            )
+            cells = (self._cell(record, name) for name in ("position", "latitude", "longitude"))
+            details["position"] = numbers.position(*cells)
         fields = {heading: record.cells.get(heading) for heading in self._free}
         if (nested := self._cell(record, "fields")) is not None:
             fields |= nested if isinstance(nested, dict) else {known["fields"]: nested}

@@ -1,4 +1,4 @@
-"""A manifest's text as headings and rows of cells, with no meaning given to them yet."""
+"""A manifest as headings and rows of cells, with no meaning given to them yet."""
 
 import contextlib
 import csv
@@ -7,8 +7,10 @@ import itertools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from sightmark_protocol import limits
 from sightmark_protocol.errors import CatalogueError
 from sightmark_server.manifest import columns
 
@@ -30,7 +32,24 @@ class Table:
     has_decimal_points: bool  # its form says so, as JSON's and comma-separated text's do
 
 
-def from_csv(text: str) -> Table:
+def read_table(path: Path) -> Table:
+    try:
+        if path.stat().st_size > limits.MAX_MANIFEST_BYTES:
+            raise CatalogueError(f"larger than the limit of {limits.MAX_MANIFEST_BYTES >> 20} MiB")
+        text, suffix = path.read_text("utf-8-sig"), path.suffix.lower()
+        if suffix in (".json", ".jsonl"):
+            return _from_json(text, is_lines=suffix == ".jsonl")
+        return _from_csv(text)
+    except UnicodeDecodeError:
+        cause = "it is not UTF-8 text; save it as CSV UTF-8"
+    except OSError as error:
+        cause = str(error.strerror).lower()
+    except CatalogueError as error:
+        cause = str(error)
+    raise CatalogueError(f"{path}: {cause}")
+
+
+def _from_csv(text: str) -> Table:
     _, header_row, separator = max(_header_candidates(text), default=(0, 0, ""), key=lambda c: c[0])
     if not separator:
         raise CatalogueError("it has no header row with an `id` or a `file` column")
@@ -49,7 +68,7 @@ def from_csv(text: str) -> Table:
     return Table([heading for heading in headings if heading], records, separator == ",")
 
 
-def from_json(text: str, is_lines: bool) -> Table:
+def _from_json(text: str, is_lines: bool) -> Table:
     """A list of objects, perhaps as a file's only list; or objects by their ids."""
     try:
         lines = filter(str.strip, io.StringIO(text, newline=None))

@@ -20,6 +20,7 @@ from sightmark_server.recognition.recognizer import recognize
 
 _PIXELS = 1600 * 1200
 _STARTS = (0, 0.25, 0.5)
+_CREDITS = ("author", "uploader", "licence", "licence_link", "link")
 _LEAST_TILED = 320
 _SURE = 0.998  # for a part: nine more tries are nine more chances of a wrong label
 
@@ -91,11 +92,8 @@ def _label(catalogue: Snapshot, sighting: Sighting, outline: Array, size: Size) 
     source = next(
         (p.about for p in store.photos_of(database, row["number"]) if p.sha256 == sha256), None
     )
-    credited = {
-        k: v
-        for k, v in (source.as_json() if source else {}).items()
-        if k.startswith(("author", "uploader", "li"))
-    }
+    known = source.as_json() if source else {}
+    credited = {name: value for name, value in known.items() if name in _CREDITS}
     article = about.fields.get("article")
     return Label(
         about.id,

@@ -10,17 +10,17 @@ from sightmark_protocol.errors import PictureError
 from sightmark_server import parallel
 from sightmark_server.mining import articles, regions
 from sightmark_server.mining.articles import Article, Shown
-from sightmark_server.mining.intake import Watcher
 from sightmark_server.mining.matcher import Matcher
 from sightmark_server.mining.settling import Draft
 from sightmark_server.mining.sketch import Sketch
 from sightmark_server.mining.store import Sketches
+from sightmark_server.progress import StageWatcher
 
 _ARTICLE_STRENGTH = 20  # matches inside a photo's box
 
 
 def attach_articles(
-    drafts: Sequence[Draft], known: Sequence[Article], sketches: Sketches, watch: Watcher
+    drafts: Sequence[Draft], known: Sequence[Article], sketches: Sketches, watch: StageWatcher
 ) -> None:
     owners = {
         photo.number: (n, draft.group.boxes[place])

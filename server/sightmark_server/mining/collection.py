@@ -1,22 +1,15 @@
-"""A folder's photos, with what a manifest and their own EXIF say of them."""
+"""A folder's photos, with what a manifest says of them."""
 
-import contextlib
-import dataclasses
-import re
-import xml.etree.ElementTree as ET
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from PIL.ExifTags import Base
-
 from sightmark_protocol import picture_files
-from sightmark_protocol.errors import ArgumentError, CatalogueError, PictureError
+from sightmark_protocol.errors import ArgumentError, CatalogueError
 from sightmark_server.catalogue.additions import clean_text
-from sightmark_server.catalogue.capture import read_capture
 from sightmark_server.manifest import columns, numbers
-from sightmark_server.manifest.reading import read_table
+from sightmark_server.manifest.table import read_table
 from sightmark_server.mining import texts
 from sightmark_server.mining.crawling import ledger
 from sightmark_server.mining.photo import About
@@ -32,8 +25,6 @@ _COLUMNS = {
     "taken": ("taken", "datetaken", "date", "captured", "capturedate"),
     "uploaded": ("uploaded", "dateupload", "dateuploaded", "uploaddate"),
 }
-_MAX_TAGS = 100
-_DUBLIN_CORE = "{http://purl.org/dc/elements/1.1/}"
 
 
 @dataclass(frozen=True)
@@ -68,34 +59,9 @@ def is_preview(path: Path) -> bool:
     return path.parent.name == PREVIEWS and (path.parent.parent / ANNOTATIONS).is_file()
 
 
-def completed(about: About, data: bytes) -> About:
-    """With what it lacks taken from the file."""
-    capture, own = read_capture(data), _embedded(data)
-    found: dict[str, Any] = {
-        **own.as_json(),
-        **({"taken": capture.taken.isoformat()} if capture.taken else {}),
-        **(
-            {"latitude": capture.position.latitude, "longitude": capture.position.longitude}
-            if capture.position
-            else {}
-        ),
-    }
-    return dataclasses.replace(About(), **{**found, **about.as_json()})
-
-
 def _read_manifest(path: Path, files: list[Path]) -> tuple[dict[Path, About], list[str]]:
-    try:
-        table = read_table(path)
-    except CatalogueError as error:
-        raise CatalogueError(f"{path}: {error}") from None
-    plain = {columns.plain(heading): heading for heading in table.headings}
-    known = columns.meanings(table.headings)
-    known |= {
-        meaning: plain[n]
-        for meaning, names in _COLUMNS.items()
-        for n in reversed(names)
-        if n in plain
-    }
+    table = read_table(path)
+    known = columns.meanings(table.headings) | columns.meanings(table.headings, _COLUMNS)
     by_ending: dict[str, list[Path]] = defaultdict(list)
     for file in files:
         parts = clean_text(file.absolute().as_posix()).casefold().split("/")
@@ -134,16 +100,14 @@ def _file_named(name: str, by_ending: dict[str, list[Path]]) -> Path:
 
 
 def _about(row: dict[str, Any], is_day_first: bool | None) -> About:
-    both, apart = row.get("position"), (row.get("latitude"), row.get("longitude"))
-    place = numbers.position(*(apart if numbers.is_nothing(both) else numbers.pair(both)))
+    place = numbers.position(row.get("position"), row.get("latitude"), row.get("longitude"))
     text = {
         name: "" if numbers.is_nothing(cell) else texts.text_of(cell) for name, cell in row.items()
     }
+    has_tags = isinstance(row.get("tags"), list) or text.get("tags")
     return About(
         title=text.get("title", ""),
-        tags=_tags(
-            row.get("tags") if isinstance(row.get("tags"), list) or text.get("tags") else None
-        ),
+        tags=texts.tags_in(row["tags"]) if has_tags else (),
         author=text.get("author") or text.get("credit", ""),
         uploader=text.get("uploader", ""),
         licence=text.get("licence", ""),
@@ -153,49 +117,4 @@ def _about(row: dict[str, Any], is_day_first: bool | None) -> About:
         uploaded=texts.typed_date(text.get("uploaded", ""), is_day_first),
         latitude=place.latitude if place else None,
         longitude=place.longitude if place else None,
-    )
-
-
-def _tags(cell: Any) -> tuple[str, ...]:
-    """Parted by commas, semicolons or bars if it has any; else by spaces, as on Flickr."""
-    if not isinstance(cell, list):
-        text = str(cell or "")
-        cell = (
-            re.split(r"[,;|\n\u3001\uff0c]", text)
-            if re.search(r"[,;|\n\u3001\uff0c]", text)
-            else text.split()
-        )
-    return tuple(filter(None, map(texts.text_of, cell)))[:_MAX_TAGS]
-
-
-def _embedded(data: bytes) -> About:
-    found: dict[str, list[str]] = defaultdict(list)
-    with (
-        contextlib.suppress(PictureError, ET.ParseError, TypeError, LookupError),
-        picture_files.opened(data) as image,
-    ):
-        if image.format != "PNG" or b"eXIf" in data:
-            exif = image.getexif()
-            found["creator"] = [_exif_text(exif.get(Base.Artist))]
-            found["title"] = [
-                _exif_text(exif.get(Base.XPTitle)) or _exif_text(exif.get(Base.ImageDescription))
-            ]
-            found["subject"] = _exif_text(exif.get(Base.XPKeywords)).split(";")
-        if (xmp := bytes(image.info.get("xmp", b""))) and b"<!" not in xmp:  # no entities
-            tree = ET.fromstring(xmp.rstrip(b"\0 \r\n"))
-            for name in ("creator", "title", "subject"):
-                items = tree.iterfind(f".//{_DUBLIN_CORE}{name}/*/*")
-                found[name] = [item.text for item in items if item.text] or found[name]
-    title, author = (texts.text_of(next(iter(found[name]), "")) for name in ("title", "creator"))
-    return About(title, _tags(found["subject"]), author)
-
-
-def _exif_text(value: Any) -> str:
-    """Windows' own tags are UTF-16. Pillow reads the others' UTF-8 as Latin-1."""
-    if isinstance(value, bytes):
-        return value.decode("utf-16-le", "replace")
-    return (
-        value.encode("latin-1", "replace").decode(errors="replace")
-        if isinstance(value, str)
-        else ""
     )

@@ -19,7 +19,7 @@ _WIKIPEDIA_CREDIT = "text: Wikipedia, CC BY-SA 4.0"
 _MAX_SLUG = 40
 
 
-def new_id(labels: Labels, sha256: str, length: int = 6) -> str:
+def new_id(labels: Labels, sha256: str, length: int) -> str:
     words = re.findall(r"\w+", unicodedata.normalize("NFKC", "".join(labels.names[:1])).casefold())
     return f"{'-'.join(words)[:_MAX_SLUG].strip('-') or 'object'}-{sha256[:length]}"
 

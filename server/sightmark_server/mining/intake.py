@@ -1,9 +1,10 @@
 """Taking photos into mining's tables, and linking the new ones. A crash loses one batch."""
 
+import enum
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +14,32 @@ from sightmark_server.catalogue.additions import clean_text
 from sightmark_server.catalogue.database import Database
 from sightmark_server.learned.gists import model_of
 from sightmark_server.learned.model import Model
-from sightmark_server.mining import collection, store
+from sightmark_server.mining import store
 from sightmark_server.mining.collection import Source
 from sightmark_server.mining.linker import Linker
-from sightmark_server.mining.matcher import cell_of_photo
+from sightmark_server.mining.matcher import cell_of
+from sightmark_server.mining.metadata import completed
 from sightmark_server.mining.sketch import PlainError, Sketch
 from sightmark_server.mining.store import Photo, Sketches
 from sightmark_server.parallel import batches
-
-Watcher = Callable[[Iterable[Any], str, int], Iterable[Any]]  # steps, their label and their number
+from sightmark_server.progress import StageWatcher, unwatched
 
 
 @dataclass
 class Intake:
     new: int = 0
     barred: int = 0
-    problems: tuple[str, ...] = ()
+    problems: list[str] = field(default_factory=list)
 
 
-def take_in(database: Database, sources: Sequence[Source], watch: Watcher) -> Intake:
+class _LeftOut(enum.Enum):
+    BARRED = enum.auto()
+    PLAIN = enum.auto()
+
+
+def take_in(
+    database: Database, sources: Sequence[Source], watch: StageWatcher = unwatched
+) -> Intake:
     with database.reading():
         known = {photo.sha256: photo for photo in store.photos_of(database)}
         barred, model = store.barred_keys(database), model_of(database)
@@ -43,9 +51,10 @@ def take_in(database: Database, sources: Sequence[Source], watch: Watcher) -> In
     for batch in batches(watch(database.mapped(examine, ordered), "Reading", len(ordered))):
         with database.writing():
             for outcome in batch:
-                if outcome is None or isinstance(outcome, str):
-                    intake.barred += outcome is None
-                    intake.problems += (outcome,) if outcome else ()
+                if isinstance(outcome, _LeftOut):
+                    intake.barred += outcome is _LeftOut.BARRED
+                elif isinstance(outcome, str):
+                    intake.problems.append(outcome)
                 elif outcome[0].sha256 not in seen:
                     photo, sketch = outcome
                     seen.add(photo.sha256)
@@ -57,14 +66,14 @@ def take_in(database: Database, sources: Sequence[Source], watch: Watcher) -> In
     return intake
 
 
-def link_new(database: Database, scratch: Path, watch: Watcher) -> None:
+def link_new(database: Database, scratch: Path, watch: StageWatcher = unwatched) -> None:
     """Two photos are verified if either finds the other, so their order does not matter."""
     with database.reading():
         photos = store.photos_of(database)
         waiting = {photo for (photo,) in database.execute("SELECT photo FROM unlinked")}
     if not waiting:
         return
-    new = sorted((p for p in photos if p.number in waiting), key=cell_of_photo)
+    new = sorted((p for p in photos if p.number in waiting), key=cell_of)
     found = database.mapped(
         Linker(database.folder, photos, Sketches(database, scratch)).links_from, new
     )
@@ -77,16 +86,14 @@ def link_new(database: Database, scratch: Path, watch: Watcher) -> None:
 
 def _examine(
     known: Mapping[str, Photo], barred: set[bytes], start: Path, model: Model | None, source: Source
-) -> tuple[Photo, Sketch | None] | str | None:
+) -> tuple[Photo, Sketch | None] | _LeftOut | str:
+    """A photo, with its sketch if it is new; or why not, as a line if it is a problem."""
     try:
         data = picture_files.read_file(start / source.path)
-        sha256, about = (
-            hashlib.sha256(data).hexdigest(),
-            collection.completed(source.about, data),
-        )
+        sha256, about = hashlib.sha256(data).hexdigest(), completed(source.about, data)
         old = known.get(sha256)
         if barred & {bytes.fromhex(sha256), *about.people} or (old and old.about is None):
-            return None
+            return _LeftOut.BARRED
         own: dict[str, Any] = {
             "name": clean_text(source.path.name),
             "path": str(start / source.path),
@@ -97,6 +104,6 @@ def _examine(
         sketch = Sketch.of(data, model)
         return Photo(0, sha256, about, size=sketch.size, **own), sketch
     except PlainError:
-        return ""
+        return _LeftOut.PLAIN
     except PictureError as error:
         return f"{source.path}: {error}"

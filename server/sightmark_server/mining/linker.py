@@ -8,7 +8,7 @@ from sightmark_protocol import picture_files
 from sightmark_protocol.geometry import Array
 from sightmark_server.mining import close_look, links, sketch
 from sightmark_server.mining.links import Link
-from sightmark_server.mining.matcher import Matcher, cell_of_photo
+from sightmark_server.mining.matcher import Matcher, cell_of
 from sightmark_server.mining.store import Photo, Sketches
 
 _STRONG = 28  # matches; rows of windows give two different buildings up to about 20
@@ -33,7 +33,7 @@ class Linker:
     def links_from(self, photo: Photo) -> list[Link]:
         if (own := self._sketches.cached(photo.number)) is None:
             return []
-        asked = own, cell_of_photo(photo), photo.number
+        asked = own, cell_of(photo), photo.number
         others = {
             p.number: p for p in (*self._matcher.candidates(*asked), *self._matcher.alike(*asked))
         }

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from sightmark_protocol.geometry import Array
-from sightmark_protocol.messages import Position
 from sightmark_server.features import codebook
 from sightmark_server.index import segment
 from sightmark_server.index.inverted import Index
@@ -30,17 +29,13 @@ _MIN_AGREEING = 3
 _ALIKE, _MIN_LIKENESS = 4, 0.6
 
 
-def cell_of(position: Position | None) -> Cell:
-    """Empty if the position is unknown."""
-    if position is None:
+def cell_of(photo: Photo) -> Cell:
+    """Empty if its position is unknown."""
+    if photo.about is None or (position := photo.about.position) is None:
         return ()
     north, east = math.radians(position.latitude), math.radians(position.longitude)
     axes = math.cos(north) * math.cos(east), math.cos(north) * math.sin(east), math.sin(north)
     return tuple(math.floor(axis * _EARTH_M / _CELL_M) for axis in axes)
-
-
-def cell_of_photo(photo: Photo) -> Cell:
-    return cell_of(photo.about.position if photo.about else None)
 
 
 class Matcher:
@@ -50,7 +45,7 @@ class Matcher:
         self._photos, self._sketches = photos, sketches
         self._cells: dict[Cell, list[int]] = defaultdict(list)  # places in `photos`
         for place, photo in enumerate(photos):
-            self._cells[cell_of_photo(photo)].append(place)
+            self._cells[cell_of(photo)].append(place)
         self._lock = threading.Lock()
         self._of_cell = functools.lru_cache(_CACHED_CELLS)(
             lambda cell: self._built(self._cells[cell])
@@ -81,11 +76,9 @@ class Matcher:
         best = (self._photos[place] for cosine, place in sorted(found) if -cosine > _MIN_LIKENESS)
         return [photo for photo in best if photo.number != own][:_ALIKE]
 
-    def matches(
-        self, sketch: Sketch, position: Position | None = None
-    ) -> Iterator[tuple[Photo, Array]]:
+    def matches(self, sketch: Sketch) -> Iterator[tuple[Photo, Array]]:
         """For a picture from elsewhere: the photos that it is linked to, and where."""
-        for photo in itertools.islice(self.candidates(sketch, cell_of(position)), _VERIFIED // 2):
+        for photo in itertools.islice(self.candidates(sketch, ()), _VERIFIED // 2):
             other = self._sketches.cached(photo.number)
             if other is not None and (places := links.matched_places(sketch, other)) is not None:
                 yield photo, places

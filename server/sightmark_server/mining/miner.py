@@ -2,12 +2,10 @@
 
 import contextlib
 import functools
-import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +19,6 @@ from sightmark_server.catalogue.writer import Writer
 from sightmark_server.mining import (
     articles,
     collection,
-    describing,
     expansion,
     grouping,
     intake,
@@ -31,20 +28,17 @@ from sightmark_server.mining import (
     store,
 )
 from sightmark_server.mining.articles import Article
+from sightmark_server.mining.asking import Asking
 from sightmark_server.mining.attaching import attach_articles
 from sightmark_server.mining.collection import Source
 from sightmark_server.mining.crawling.services import ServiceName, Services
 from sightmark_server.mining.crawling.web import Access, ServiceError
-from sightmark_server.mining.intake import Watcher
-from sightmark_server.mining.matcher import Matcher
-from sightmark_server.mining.online import Online
-from sightmark_server.mining.photo import key_of_person
 from sightmark_server.mining.settling import Draft
 from sightmark_server.mining.store import Sketches
+from sightmark_server.progress import StageWatcher, unwatched
 from sightmark_server.recognition.recognizer import recognize
 
 _OBJECTS_A_COMMIT = 16
-_SMALL_OBJECT = 50  # photos; a larger one gains nothing from more
 
 
 @dataclass(frozen=True)
@@ -80,16 +74,12 @@ class MineReport:
     problems: list[str] = field(default_factory=list)
 
 
-def quietly(steps: Iterable[Any], label: str, count: int) -> Iterable[Any]:
-    return steps
-
-
 def mine(
     writer: Writer,
     folder: Path,
     manifest: Path | None,
     options: MineOptions,
-    watch: Watcher = quietly,
+    watch: StageWatcher = unwatched,
 ) -> MineReport:
     sources, problems = collection.gather(folder, manifest)
     crawled = articles.read_articles(folder)
@@ -103,46 +93,9 @@ def mine(
     return miner.report
 
 
-def remove_author(writer: Writer, name: str) -> int:
-    """Erase someone's photos, and keep them out from now on. Returns how many there were."""
-    if not name.strip():
-        raise ArgumentError("name the author or the uploader")
-    return _remove(writer, "instr(people, ?)", key_of_person(name), bars=True)
-
-
-def remove_photo(writer: Writer, object_number: int, name: str) -> int:
-    """Whether it is indexed or not. Returns how many of the object's photos had that name."""
-    chosen = f"object = {int(object_number)} AND json_extract(about, '$.name') = ?"
-    return _remove(writer, chosen, name, bars=False)
-
-
-def _remove(writer: Writer, condition: str, value: str | bytes, bars: bool) -> int:
-    """Other photos then take the places of those that were indexed."""
-    database = writer.database
-    with mining(writer) as miner:
-        with changing(database, miner.scratch, "remove") as change:
-            if bars:
-                database.execute("INSERT OR IGNORE INTO barred VALUES (?)", value)
-            chosen = database.execute(
-                f"""SELECT number, sha256, object FROM photos LEFT JOIN members ON photo = number
-                WHERE {condition}""",
-                value,
-            ).fetchall()
-            for number, sha256, owner in chosen:
-                views = database.execute(
-                    "SELECT number FROM pictures WHERE sha256 = ? AND object = ?", sha256, owner
-                )
-                for (view,) in views.fetchall():
-                    change.drop_picture(view)
-                mined_photos.erase(database, number)
-        if chosen:
-            miner.settle((), makes_objects=False)
-    return len(chosen)
-
-
 @contextlib.contextmanager
 def mining(
-    writer: Writer, options: MineOptions | None = None, watch: Watcher = quietly
+    writer: Writer, options: MineOptions | None = None, watch: StageWatcher = unwatched
 ) -> Iterator["Miner"]:
     lock = writer.database.folder / ".mining"
     with writer.working() as scratch, contextlib.ExitStack() as stack:
@@ -155,7 +108,9 @@ def mining(
 
 
 class Miner:
-    def __init__(self, writer: Writer, scratch: Path, options: MineOptions, watch: Watcher) -> None:
+    def __init__(
+        self, writer: Writer, scratch: Path, options: MineOptions, watch: StageWatcher
+    ) -> None:
         self._writer, self._database, self.scratch = writer, writer.database, scratch
         self._options, self._watch = options, watch
         self._reader = Reader(self._database)
@@ -215,51 +170,20 @@ class Miner:
 
     def go_online(self, services: Services, drafts: dict[str, Draft]) -> None:
         """What was found before a service failed is kept."""
-        database, options = self._database, self._options
-        with database.reading():
-            abouts = [photo.about for photo in store.photos_of(database) if photo.about]
-            online = Online(
-                services,
-                self.scratch,
-                store.barred_keys(database),
-                {a.link for a in abouts if a.link},
-            )
-        estimator, sketches = expansion.Estimator(abouts), Sketches(database)
-        sources: list[Source] = []
-        proposed = 0
-        found: dict[str, Article] = {}
-        asked: dict[str, list[str]] = defaultdict(list)
+        options, asking = self._options, Asking(self._database, services, self.scratch)
         try:
             for object_id, draft in self._watch(drafts.items(), "Asking", len(drafts)):
-                group, written = draft.group, self._written(object_id)[1]
-                place = describing.centre_of([a.position for a in group.abouts if a.position])
-                if options.expand and len(group.photos) < _SMALL_OBJECT:
-                    queries = estimator.queries(group.abouts, draft.labels)
-                    matcher = Matcher(list(group.photos.values()), sketches)
-                    before = written.get("asked", {}).get(options.expand, ())
-                    proposed += len(queries)
-                    new = [query for query in queries if query.words not in before]
-                    chosen = expansion.promising(new, options.min_match_rate)
-                    for query, more in online.expand(chosen, matcher, place):
-                        sources += more
-                        asked[object_id].append(query.words)
-                has_article = (written.get("article") or {}).get("is_about_it")
-                if options.wikipedia and services.has_wikipedia and not has_article:
-                    found |= {
-                        each.link: each for each in online.articles(draft.labels.names[:2], place)
-                    }
+                if options.expand:
+                    asking.for_photos(object_id, draft, options.min_match_rate)
+                if options.wikipedia and services.has_wikipedia:
+                    asking.for_articles(object_id, draft)
         except ServiceError as error:
             self.report.problems.append(str(error))
-        self.take(sources)
-        self.settle(list(found.values()))
-        self.report.queries, self.report.found_photos = online.searches, len(sources)
-        self.report.skipped_queries = proposed - online.searches
-        for object_id, names in asked.items():
-            number, written = self._written(object_id)
-            with database.writing():
-                if number and store.written_for(database, number) is not None:
-                    written.setdefault("asked", {}).setdefault(options.expand, []).extend(names)
-                    database.put("mined", {"number": number, "written": json.dumps(written)})
+        self.take(asking.sources)
+        self.settle(list(asking.articles.values()))
+        asking.remember_queries()
+        self.report.queries, self.report.found_photos = asking.searches, len(asking.sources)
+        self.report.skipped_queries = asking.proposed - asking.searches
 
     def _is_enrolled(self, group: grouping.Group) -> bool:
         """Whether the user's own pictures show it. A second object would make both unknown."""
@@ -279,13 +203,6 @@ class Miner:
                 if is_users and geometry.inside(found.outline, centre[None])[0]:
                     return True
         return False
-
-    def _written(self, object_id: str) -> tuple[int | None, dict[str, Any]]:
-        with self._database.reading():
-            row = self._database.find_object(object_id)
-            if row is None:
-                return None, {}
-            return row["number"], store.written_for(self._database, row["number"]) or {}
 
     def _tidy(self, of_removed: Sequence[store.Photo]) -> None:
         """Blank new photos of removed objects, and drop the objects that have no picture left."""

@@ -8,7 +8,7 @@ from sightmark_server.mining.clustering import Bond
 _ALIKE = 36  # matches, from which two photos are the same view
 
 
-def representatives(photos: Sequence[int], bonds: Iterable[Bond], alike: int = _ALIKE) -> list[int]:
+def representatives(photos: Sequence[int], bonds: Iterable[Bond]) -> list[int]:
     """One of each complete-link segment, in which all photos are alike; the most typical first."""
     segment_of = {photo: [photo] for photo in photos}
     strengths: dict[int, dict[int, int]] = defaultdict(dict)
@@ -20,7 +20,7 @@ def representatives(photos: Sequence[int], bonds: Iterable[Bond], alike: int = _
     for _, first, second in own:
         ours, theirs = segment_of[first], segment_of[second]
         if ours is not theirs and all(
-            strengths[a].get(b, 0) >= alike for a in ours for b in theirs
+            strengths[a].get(b, 0) >= _ALIKE for a in ours for b in theirs
         ):
             ours += theirs
             segment_of |= dict.fromkeys(theirs, ours)

@@ -1,6 +1,5 @@
 """Correcting mining by hand. Photos stay where they are put, also when more are mined."""
 
-import json
 from collections.abc import Sequence
 
 from sightmark_protocol.errors import CatalogueError
@@ -30,7 +29,7 @@ def merge(writer: Writer, object_id: str, other_id: str) -> None:
             change.remove_object(other)
             # Its title now counts as the user's, so that the other's tags do not replace it.
             written = {**(store.written_for(database, kept) or {}), "title": None}
-            database.put("mined", {"number": kept, "written": json.dumps(written)})
+            store.put_written(database, kept, written)
         run.settle((), makes_objects=False)
 
 
@@ -46,7 +45,7 @@ def split(writer: Writer, object_id: str, photos: Sequence[int]) -> str:
             named = labels.label([each.about for each in leaving if each.about], {})
             new_id = settling.free_id(database, named, leaving[0].sha256)
             number = change.describe(new_id, {})
-            database.put("mined", {"number": number, "written": "{}"})
+            store.put_written(database, number, {})
             for each in leaving:
                 database.execute(
                     "UPDATE members SET object = ? WHERE photo = ?", number, each.number

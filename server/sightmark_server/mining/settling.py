@@ -79,7 +79,7 @@ def apply(database: Database, change: Change, draft: Draft) -> str | None:
     )
     number = change.describe(object_id, describing.unedited(details, written, row))
     if (new := {**written, **details, "article": article}) != written:
-        database.put("mined", {"number": number, "written": json.dumps(new)})
+        store.put_written(database, number, new)
     for place, photo in live.items():
         if (photo.object, photo.box) != (number, group.boxes[place]):
             database.execute(

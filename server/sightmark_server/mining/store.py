@@ -130,6 +130,10 @@ def written_for(database: Database, object_number: int) -> dict[str, Any] | None
     return text and json.loads(text)
 
 
+def put_written(database: Database, object_number: int, written: dict[str, Any]) -> None:
+    database.put("mined", {"number": object_number, "written": json.dumps(written)})
+
+
 class Sketches:
     """For any thread. With a scratch folder, it can be sent to another machine."""
 

@@ -13,6 +13,8 @@ from sightmark_protocol.messages import Position
 from sightmark_server.catalogue.additions import clean_text, is_web_address
 
 _LOCAL_DATE = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)\b(.*)")
+_TAG_END = re.compile(r"[,;|\n\u3001\uff0c]")
+_MAX_TAGS = 100
 _FIRST_SPREADSHEET_DAY = datetime.datetime(1899, 12, 30)
 
 
@@ -27,6 +29,14 @@ def text_in_html(value: Any) -> str:
     reader.feed(str("" if value is None else value)[:100_000])
     reader.close()
     return text_of("".join(reader.parts))
+
+
+def tags_in(cell: Any) -> tuple[str, ...]:
+    """Parted by commas, semicolons or bars if it has any; else by spaces, as on Flickr."""
+    if not isinstance(cell, list):
+        text = str(cell or "")
+        cell = _TAG_END.split(text) if _TAG_END.search(text) else text.split()
+    return tuple(filter(None, map(text_of, cell)))[:_MAX_TAGS]
 
 
 def link_of(value: Any) -> str:

@@ -17,7 +17,7 @@ from sightmark.bench.peers import mining as peer
 from sightmark.bench.table import Row, Table, percent
 from sightmark.catalogue import Catalogue
 from sightmark_server.catalogue.writer import Writer
-from sightmark_server.mining import collection, intake, miner
+from sightmark_server.mining import collection, intake
 from sightmark_server.service.warm_up import warm_up
 
 FOLDS = 3
@@ -123,8 +123,8 @@ def growth(folder: Path | None) -> Table:
 def link(photos: Path, catalogue: Path) -> None:
     """The costly steps, which all stages share."""
     with contextlib.closing(Writer(catalogue, create=True)) as writer:
-        intake.take_in(writer.database, collection.gather(photos, None)[0], miner.quietly)
-        intake.link_new(writer.database, catalogue, miner.quietly)
+        intake.take_in(writer.database, collection.gather(photos, None)[0])
+        intake.link_new(writer.database, catalogue)
 
 
 def _mining_ms(scratch: Path, photos: Iterable[Path]) -> float:

@@ -18,7 +18,7 @@ from sightmark_server.mining.crawling.services import (
     fetch_picture,
     understood,
 )
-from sightmark_server.mining.crawling.web import Access, RefusedError, ServiceError
+from sightmark_server.mining.crawling.web import Access, LongWaitError, RefusedError, ServiceError
 
 USUAL_MAX_PHOTOS = 10_000
 _FIND_ARTICLES, _READ_ARTICLES, _SEED, _TILE = range(4)  # ranks
@@ -103,9 +103,11 @@ class _Crawler:
         except RefusedError as error:
             self._book.drop(photo_id, str(error))
             self._book.commit()
+        except LongWaitError:
+            raise
         except ServiceError as error:  # one picture that never comes must not end every run
             self._failures_in_a_row += 1
-            if self._failures_in_a_row >= _BAD_PICTURES_IN_A_ROW or "wait" in str(error):
+            if self._failures_in_a_row >= _BAD_PICTURES_IN_A_ROW:
                 raise
             self.postponed.append(f"{photo_id}: {error}")
         else:
@@ -146,9 +148,8 @@ class _Crawler:
                 north, east = min(seed.north, tile.north), min(seed.east, tile.east)
                 if south < north and west < east:
                     self.plan(service, area, _SEED, Tile(south, west, north, east))
-        return parts, f"Wikipedia lists only {len(rows)} of its articles" if len(
-            rows
-        ) >= mediawiki.PAGE else None
+        is_full = len(rows) >= mediawiki.PAGE
+        return parts, f"Wikipedia lists only {len(rows)} of its articles" if is_full else None
 
     def _read_articles(self, numbers: list[int]) -> None:
         wikipedia = self._services.wikipedia

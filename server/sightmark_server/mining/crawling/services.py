@@ -29,13 +29,13 @@ class Services(contextlib.ExitStack):
         super().__init__()
         if name not in ("commons", "flickr"):
             raise ArgumentError(f"the services are commons and flickr, not {name!r}")
-        self._name, self._access, self._pace = name, access, wikimedia_pace(access)
+        self.name, self._access, self._pace = name, access, wikimedia_pace(access)
         # With a mirror of the photo service alone, nothing goes to the real Wikipedia.
         self.has_wikipedia = access.api is None or access.wikipedia_api is not None
 
     @functools.cached_property
     def photos(self) -> PhotoService:
-        made = Flickr(self._access) if self._name == "flickr" else Commons(self._access, self._pace)
+        made = Flickr(self._access) if self.name == "flickr" else Commons(self._access, self._pace)
         self.callback(made.web.close)
         return made
 

@@ -28,6 +28,10 @@ class ServiceError(SightmarkError):
     """The service is away, or refuses us. What was fetched so far is kept."""
 
 
+class LongWaitError(ServiceError):
+    """It asks for a longer pause than a run should sit through."""
+
+
 class RefusedError(SightmarkError):
     """This one request gives nothing, now or later."""
 
@@ -139,11 +143,9 @@ class Web:
                 cause = f"HTTP {status}"
             except (httpx.RequestError, BusyError) as error:
                 cause = str(error) or type(error).__name__
-            wait_s = max(
-                _retry_after(headers), _LEAST_WAIT_S * 2**attempt if attempt else _LEAST_WAIT_S
-            )
+            wait_s = max(_retry_after(headers), _LEAST_WAIT_S * 2**attempt)
             if wait_s > _LONGEST_WAIT_S:
-                raise ServiceError(
+                raise LongWaitError(
                     f"{url.host} asks us to wait {wait_s / 60:.0f} minutes; run this again then"
                 )
             if attempt + 1 < _ATTEMPTS:
