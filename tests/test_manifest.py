@@ -145,6 +145,12 @@ def test_any_entry_gives_rows_or_a_message(tmp_path, entry):
         assert bool(manifest.rows) != bool(manifest.problems)
 
 
+@pytest.mark.parametrize("empty", [{}, [], 0, False])
+def test_an_empty_box_or_outline_is_the_whole_picture(tmp_path, empty):
+    entry = {"id": "a", "box": empty, "corners": empty}
+    assert read(tmp_path, json.dumps([entry]), "a.json").rows[0].corners is None
+
+
 def test_add_finds_pictures_by_file_or_by_id(empty, poster_files, tmp_path):
     folder = poster_files["Cat"].parent
     (tmp_path / "list.csv").write_text(

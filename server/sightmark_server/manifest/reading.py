@@ -90,8 +90,8 @@ class _Rows:
         if self._id(record):
             checked_id(self._id(record))
         details = checked_details(self._details(record))
-        box, corners = (self._cell(record, name) for name in ("box", "corners"))
-        outline = corners_from(box and numbers.pixels(box), corners and numbers.pixels(corners))
+        cells = (self._cell(record, name) for name in ("box", "corners"))
+        outline = corners_from(*(numbers.pixels(cell) if cell else None for cell in cells))
         return [dataclasses.replace(a, details=details, corners=outline) for a in self.bare(record)]
 
     def _details(self, record: Record) -> Details:
