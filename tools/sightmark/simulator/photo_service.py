@@ -3,11 +3,9 @@
 import datetime
 import hashlib
 import html
-import http.server
 import json
 import math
 import re
-import threading
 import time
 import urllib.parse
 from collections import deque
@@ -15,6 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from sightmark.simulator.loopback import Loopback, QuietHandler
 from sightmark_protocol.messages import Position
 from sightmark_server.mining import terms
 from sightmark_server.mining.crawling.area import Tile, metres_between
@@ -76,8 +75,8 @@ class PhotoService:
         }
         service = self
 
-        class Handler(http.server.BaseHTTPRequestHandler):
-            protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
+        class Handler(QuietHandler):
+            protocol_version = "HTTP/1.1"
 
             def do_GET(self) -> None:
                 url = urllib.parse.urlsplit(self.path)
@@ -89,17 +88,12 @@ class PhotoService:
                 self.end_headers()
                 self.wfile.write(body)
 
-            def log_message(self, *_: Any) -> None:
-                pass
-
-        self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+        self._server = Loopback(Handler)
+        self.url = self._server.url
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.close()
 
     def access(self, service: str = "commons") -> Access:
         return Access(
@@ -139,8 +133,9 @@ class PhotoService:
 
     def _listed(self, is_wikipedia: bool) -> list[tuple[int, About]]:
         pages = (
-            About(page.title, (page.extract,), "", "", "", "", "", "", "", *(page.place or ()))
+            About(page.title, (page.extract,), latitude=latitude, longitude=longitude)
             for page in self.pages
+            for latitude, longitude in [page.place or (None, None)]
         )
         return list(
             enumerate(pages if is_wikipedia else (upload.about for upload in self.uploads), 1)

@@ -1,12 +1,13 @@
 """A network camera on loopback, which plays some JPEGs over and over."""
 
 import contextlib
-import http.server
 import itertools
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
+
+from sightmark.simulator.loopback import Loopback, QuietHandler
 
 
 class Webcam:
@@ -17,9 +18,7 @@ class Webcam:
         self._is_closed = False
         webcam = self
 
-        class Handler(http.server.BaseHTTPRequestHandler):
-            disable_nagle_algorithm = True
-
+        class Handler(QuietHandler):
             def do_GET(self) -> None:
                 webcam.requests.append(dict(self.headers))
                 self.send_response(200)
@@ -37,17 +36,12 @@ class Webcam:
                                 b"--frame\r\nContent-Type: image/jpeg\r\n\r\n" + jpeg + b"\r\n"
                             )
 
-            def log_message(self, *_: Any) -> None:
-                pass
-
-        self._server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}/video"
-        threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
+        self._server = Loopback(Handler)
+        self.url = f"{self._server.url}/video"
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._is_closed = True
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.close()
