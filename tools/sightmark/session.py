@@ -57,7 +57,7 @@ class Session(sightmark_edge.session.Session):
                 recording=Recording.of(record),
                 gate=Gate.of(gate),
             )
-            self.events_endpoint = publisher and publisher.endpoint
+            self.events_endpoint = publisher.endpoint if publisher else None
             self._release = closer(self, stack.pop_all())
 
     def close(self) -> None:
