@@ -47,6 +47,17 @@ def test_sixteen_bits_are_scaled_not_clipped(photo):
     assert difference(picture_files.decode(saved(deep, "PNG")).pixels, photo) < 1
 
 
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+@pytest.mark.parametrize(
+    ("size", "useful"),
+    [((1280, 960), (1280, 960)), ((1920, 1080), (960, 540)), ((4031, 3021), (1008, 756))],
+)
+def test_a_large_picture_is_halved_while_enough_is_left(photo, format, size, useful):
+    picture = picture_files.decode(saved(photo.resize(size), format, compress_level=0))
+    assert (picture.pixels.shape[::-1], picture.original_size) == (useful, size)
+    assert difference(picture.pixels, photo.resize(useful)) < 3
+
+
 def test_a_large_jpeg_is_reduced_but_keeps_its_size(photo):
     picture = picture_files.decode(saved(photo.resize((4203, 2802)), "JPEG"), pixels=600 * 400)
     assert picture.original_size == (4203, 2802)

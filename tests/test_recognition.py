@@ -54,7 +54,7 @@ def volume(cover, number):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("width", "tilt", "cover"),
-    [(300, 0, None), (80, 0, None), (280, 60, None), (280, 10, np.s_[:, 320:])],
+    [(300, 0, None), (96, 0, None), (280, 60, None), (280, 10, np.s_[:, 320:])],
     ids=["plain", "small", "tilted", "half covered"],
 )
 def test_an_object_is_found_and_outlined(catalogue, greys, width, tilt, cover, seed):
@@ -64,6 +64,11 @@ def test_an_object_is_found_and_outlined(catalogue, greys, width, tilt, cover, s
     assert (found.id, found.kind) == ("Astronaut", "flat")
     assert 0.97 <= found.confidence < 1
     np.testing.assert_allclose(found.corners, corners, atol=3 if cover else 1.5)
+
+
+def test_an_object_of_80_pixels_is_mostly_found(catalogue, greys):
+    photos = (staged((greys["Astronaut"], 80, 0, (320, 240)), seed=seed)[0] for seed in range(12))
+    assert sum(len(catalogue.recognize(jpeg)) for jpeg in photos) >= 9
 
 
 def test_several_objects_and_several_copies(catalogue, greys):

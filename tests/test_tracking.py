@@ -1,9 +1,11 @@
 import copy
 import dataclasses
 
+import cv2
 import numpy as np
 import pytest
 
+import sightmark
 from helpers import errors, film, track
 from sightmark.simulator import scene
 from sightmark.simulator.script import SCRIPTS, Script
@@ -12,6 +14,8 @@ from sightmark_edge.core import Core
 from sightmark_edge.events import Frame
 from sightmark_edge.link.services import Services
 from sightmark_edge.link.switchboard import Service
+from sightmark_edge.tracking import glimpse
+from sightmark_edge.tracking.pose import PoseFollower
 from sightmark_protocol import pictures
 
 AWAY_AND_BACK = Script(pan_degrees=((0.15, 0), (0.3, 65), (0.6, 65), (0.75, 0)))
@@ -115,3 +119,52 @@ def test_a_copy_of_the_core_goes_on_as_the_original_does(endpoint, astronaut):
     assert outputs == [saved.step(event) for event in events[100:]]
     assert all(output.objects for output in outputs if output)
     assert sum(bool(output.request) for output in outputs if output) <= 2
+
+
+@pytest.mark.parametrize("script", [SCRIPTS["pan"], SCRIPTS["cover"]])
+def test_a_large_frame_is_tracked_as_if_all_of_it_were_copied(
+    endpoint, astronaut, script, monkeypatch
+):
+    sequence = film(astronaut, script, size=(1024, 640), seconds=2)
+    events, reused = list(sequence.source().events), np.empty((640, 1024, 3), np.uint8)
+
+    def tracked():
+        with sightmark.Session(endpoint, reply_delay_ms=100) as session:
+            for event in events:
+                if isinstance(event, Frame):
+                    reused[:] = event.pixels
+                    yield session.track(reused, event.t_ns)
+                    reused[:] = 0
+                else:
+                    session.feed(event)
+
+    in_parts = list(tracked())
+    monkeypatch.setattr(glimpse, "_WORTH_IT_PIXELS", 10**9)
+    whole = list(tracked())
+    assert states(in_parts) == states(whole)
+    assert np.median(errors(sequence, in_parts)) < 0.6
+    assert np.median(np.abs(errors(sequence, in_parts) - errors(sequence, whole))) < 0.02
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_glimpse_samples_what_the_whole_frame_shows(seed):
+    random = np.random.default_rng(seed)
+    frame = random.integers(0, 256, (720, 1290, 3), np.uint8)
+    corner = random.uniform(-100, 1200, 2) * [1, 0.6]
+    place = np.array([[200, 0, corner[0]], [0, 150, corner[1]], [0, 0, 1]])
+    part, whole = glimpse.Glimpse(frame, None, [place]), pictures.Pyramid(pictures.grey_copy(frame))
+    for reach in (0, 2):
+        places = random.uniform(-reach, 1 + reach, (30, 20, 2)).astype(np.float32)
+        step = 2.0 ** random.integers(3)
+        seen, expected = (each.sample(place, places, step) for each in (part, whole))
+        assert np.abs(seen.astype(int) - expected).max() <= 8  # remap rounds to 1/32 of a pixel
+        assert reach or not part.is_whole or corner.min() < 0 or corner[1] > 570
+
+
+def test_a_pose_follows_a_jump_at_once():
+    lens = np.array([[500.0, 0, 320], [0, 500, 240], [0, 0, 1]])
+    model = np.array([[-1, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]]) * 0.1
+    follower = PoseFollower(1.0, 0.2)
+    for turn, shift in (((0.3, 0, 0), (-0.25, 0, 0.5)), ((0, 0.6, 1.0), (0.4, 0.2, 1.2))):
+        corners = cv2.projectPoints(model, np.array(turn), np.array(shift), lens, None)[0][:, 0]
+        assert follower.update(corners, lens).translation == pytest.approx(shift, abs=1e-3)

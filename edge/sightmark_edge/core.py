@@ -25,6 +25,7 @@ from sightmark_edge.fusion.imu import Imu
 from sightmark_edge.results import ImuStatus, TrackedObject
 from sightmark_edge.tracking import apparent_turn
 from sightmark_edge.tracking.dwell import USUAL_DWELL_S, Dwell
+from sightmark_edge.tracking.glimpse import Glimpse
 from sightmark_edge.tracking.lens import Exposure, Lens
 from sightmark_edge.tracking.moment import Moment
 from sightmark_edge.tracking.requests import Requests
@@ -32,7 +33,6 @@ from sightmark_edge.tracking.tracks import Tracks
 from sightmark_protocol import geometry
 from sightmark_protocol.geometry import Array, Size
 from sightmark_protocol.messages import Position, RecognizeReply, RecognizeRequest
-from sightmark_protocol.pictures import Pyramid
 
 _USUAL_FRAME_NS = 33 * MILLISECOND
 
@@ -134,6 +134,7 @@ class Core:
                 self._calibrate(previous, now, before)
         places = self._tracks.places()
         request = self._requests.consider(now, self._tracks, places, self._position, frame.is_sent)
+        now.picture.let_go()
         objects = self._tracks.report(now)
         if self._imu.status.is_calibrated and now.number % 5 == 0:
             posed = next((found for found in objects if found.pose and found.track in places), None)
@@ -176,7 +177,10 @@ class Core:
                 self._imu.cam_from_imu @ rotation.rate * (self._calibration.readout_ns / SECOND)
             )
         is_ideal = lens.is_ideal and readout_turn is None
-        picture = Pyramid(frame.pixels, None if is_ideal else Exposure(lens, readout_turn))
+        # A reply may place a new object anywhere in the frames since its request.
+        is_all_needed = previous is None or previous.picture.size != size or self.kept_frames
+        around = None if is_all_needed else self._tracks.in_sight
+        picture = Glimpse(frame.pixels, None if is_ideal else Exposure(lens, readout_turn), around)
         if previous is None:
             return Moment(self._start.frame, frame.t_ns, 0, picture, lens, rotation, self._shed)
         span_ns = frame.t_ns - previous.t_ns

@@ -18,7 +18,7 @@ SECOND = 1_000_000_000
 @dataclass(frozen=True)
 class Frame:
     t_ns: int  # the middle of the middle row's exposure
-    pixels: Array  # grey for the core, which keeps the array; sources may give BGR
+    pixels: Array  # grey, BGR or BGRA; the core copies what it keeps
     encoded: bytes | None = None  # a JPEG or PNG whose grey is exactly `pixels`
     skipped: int = 0  # the camera's frames since the last one, which were not tracked
     noted: Mapping[str, Any] | None = None  # from a trace: what its run made of this frame

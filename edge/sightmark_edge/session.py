@@ -180,8 +180,9 @@ class Session:
         started = time.perf_counter()
         t_ns, link, recorder = given.t_ns, self._link, self._recorder
         is_sent = given.is_sent if self._services is None else None
-        grey = pictures.grey_copy(given.pixels)
-        frame = Frame(t_ns, grey, given.encoded, given.skipped, is_sent=is_sent)
+        pictures.channels_of(given.pixels)
+        pixels = given.pixels if recorder is None else pictures.grey_copy(given.pixels)
+        frame = Frame(t_ns, pixels, given.encoded, given.skipped, is_sent=is_sent)
         with self._lock:
             self._take_waiting()
             for outcome in link.outcomes(t_ns):
@@ -192,12 +193,8 @@ class Session:
             output = self._core.step(frame)
             assert output is not None
             if output.request is not None:
-                keeper = self.gatekeeper
-                link.send(
-                    output.request,
-                    t_ns,
-                    keeper.asker(given, grey, output.objects) if keeper else None,
-                )
+                ask = self.gatekeeper.asker(given, output.objects) if self.gatekeeper else None
+                link.send(output.request, t_ns, ask)
             if isinstance(link, RecordedDelayLink) and given.is_sent:
                 link.note_sent(output.frame, t_ns)
             elif isinstance(link, NoLink) and given.noted:

@@ -16,5 +16,5 @@ MAX_REQUEST_PIXELS = 4096 * 4096
 MAX_JPEG_SCANS = 100  # usually ten; each takes a pass over all its pixels
 MAX_FRAME_SIDE = 16_384
 
-# Recognition looks at no more than this, so senders shrink anything larger.
-USEFUL_REQUEST_PIXELS = 1280 * 960
+# Recognition needs no more, so a picture is halved for as long as it keeps this many.
+ENOUGH_PIXELS = 470_000

@@ -72,12 +72,12 @@ def read_file(path: Path) -> bytes:
 
 def decode(
     data: bytes,
-    pixels: int = limits.USEFUL_REQUEST_PIXELS,
+    pixels: int | None = None,
     formats: tuple[str, ...] = FORMATS,
     max_pixels: int = limits.MAX_PICTURE_PIXELS,
     colour: bool = False,
 ) -> Picture:
-    """Decode to upright grey or BGR, reduced to about `pixels`."""
+    """Decode to upright grey or BGR, reduced to about `pixels` or else to a useful size."""
     with opened(data, formats, max_pixels) as image:
         return _upright(image, pixels, "RGB" if colour else "L")
 
@@ -115,16 +115,17 @@ def _scans(data: bytes) -> int:
     return len(list(itertools.islice(found, limits.MAX_JPEG_SCANS + 1)))
 
 
-def _upright(image: Image.Image, pixels: int, mode: str) -> Picture:
+def _upright(image: Image.Image, pixels: int | None, mode: str) -> Picture:
     size = image.size
-    reduced = pictures.size_within(size, pixels)
+    reduced = pictures.size_within(size, pixels) if pixels else pictures.useful_size(size)
     # libjpeg can skip the colour and decode straight to 1/2, 1/4 or 1/8 of the size.
-    draft = image.draft(mode, reduced)
+    draft = image.draft(mode, (max(reduced[0] - 1, 1), max(reduced[1] - 1, 1)))  # ours round up
     image.load()
     # Read after loading: the TIFF and HEIF readers turn the picture themselves and drop the tag.
     turn = _UPRIGHT_FROM_EXIF.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     box = draft[1] if draft else None
-    image = _converted(image, mode).resize(reduced, Image.Resampling.HAMMING, box)
+    gap = None if pixels else 1.0  # whole factors are then averaged, not filtered
+    image = _converted(image, mode).resize(reduced, Image.Resampling.HAMMING, box, gap)
     if turn is not None:
         image = image.transpose(turn)
     if image.size != reduced:

@@ -10,7 +10,7 @@ from sightmark_protocol.errors import PictureError
 from sightmark_protocol.geometry import Array, Size
 from sightmark_protocol.messages import Point
 
-_HALVINGS = [geometry.scaling(0.5**depth, 0.5**depth) for depth in range(16)]
+_HALVING = geometry.scaling(0.5, 0.5)
 _PROBES = np.array([[[0.0, 0.0]], [[2.0, 0.0]], [[0.0, 2.0]]])
 _GREY_FROM_CHANNELS = {3: cv2.COLOR_BGR2GRAY, 4: cv2.COLOR_BGRA2GRAY}
 _BGR_FROM_CHANNELS = {1: cv2.COLOR_GRAY2BGR, 4: cv2.COLOR_BGRA2BGR}
@@ -18,7 +18,7 @@ _BGR_FROM_CHANNELS = {1: cv2.COLOR_GRAY2BGR, 4: cv2.COLOR_BGRA2BGR}
 
 def grey_copy(picture: Array) -> Array:
     """A grey copy of a caller's grey, BGR or BGRA array."""
-    code = _GREY_FROM_CHANNELS.get(_channels(picture))
+    code = _GREY_FROM_CHANNELS.get(channels_of(picture))
     return (
         picture.reshape(picture.shape[:2]).copy() if code is None else cv2.cvtColor(picture, code)
     )
@@ -26,11 +26,12 @@ def grey_copy(picture: Array) -> Array:
 
 def colour_copy(picture: Array) -> Array:
     """A BGR copy of a caller's grey, BGR or BGRA array."""
-    code = _BGR_FROM_CHANNELS.get(_channels(picture))
+    code = _BGR_FROM_CHANNELS.get(channels_of(picture))
     return picture.copy() if code is None else cv2.cvtColor(picture, code)
 
 
-def _channels(picture: Array) -> int:
+def channels_of(picture: Array) -> int:
+    """A PictureError says why an array is no frame."""
     if not isinstance(picture, np.ndarray) or picture.dtype != np.uint8:
         found = getattr(picture, "dtype", type(picture).__name__)
         raise PictureError(f"a frame must be a numpy array of uint8, not {found}")
@@ -50,11 +51,20 @@ def size_within(size: Size, pixels: int, max_factor: float = 1.0) -> Size:
     return scaled_size(size, min(max_factor, (pixels / (size[0] * size[1])) ** 0.5))
 
 
+def useful_size(size: Size) -> Size:
+    """As recognition wants a picture: halved, which is quick, for as long as enough is left."""
+    while size[0] * size[1] >= 4 * limits.ENOUGH_PIXELS:
+        size = -(-size[0] // 2), -(-size[1] // 2)
+    return size
+
+
 def resize(picture: Array, size: Size) -> Array:
     """Resize without aliasing."""
     width, height = geometry.size_of(picture)
     if (width, height) == size:
         return picture
+    if width % 2 == height % 2 == 0 and 2 * size[0] <= width and 2 * size[1] <= height:
+        return resize(_halved(picture), size)  # twenty times as quick as any other factor
     if size[0] > width:
         return cv2.resize(picture, size, interpolation=cv2.INTER_CUBIC)
     return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
@@ -64,9 +74,8 @@ def encode_jpeg(picture: Array, quality: int) -> bytes:
     return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
-def pack_for_request(grey: Array, frame: Size, pixels: int, quality: int) -> tuple[bytes, Point]:
-    """A request's `jpeg` and `scale`, for a picture that covers a frame of the given size."""
-    size = size_within(geometry.size_of(grey), pixels)
+def pack_for_request(grey: Array, frame: Size, size: Size, quality: int) -> tuple[bytes, Point]:
+    """A request's `jpeg`, of `size`, and its `scale`, for a picture that covers a whole frame."""
     return encode_jpeg(resize(grey, size), quality), (size[0] / frame[0], size[1] / frame[1])
 
 
@@ -99,29 +108,20 @@ class Pyramid:
     """
 
     def __init__(self, grey: Array, bend: Callable[[Array], Array] | None = None) -> None:
-        self.grey, self.bend = grey, bend
-        self.size = geometry.size_of(grey)
-        self._levels = [grey]
+        self.bend, self.size = bend, geometry.size_of(grey)
+        self._hold(grey)
+
+    @property
+    def grey(self) -> Array:
+        return self.level_for(1)[0]
 
     def level_for(self, step: float) -> tuple[Array, Array]:
         """The level that can be sampled every `step` pixels, and the map from the picture to it."""
-        depth = 0
-        while step > 1.5 * 2**depth and min(self._levels[depth].shape[:2]) >= 16:
-            depth += 1
-            if depth == len(self._levels):
-                self._levels.append(_halved(self._levels[-1]))
-        return self._levels[depth], _HALVINGS[depth]
+        return self._held_level(step)
 
     def sample(self, picture_from_view: Array, places: Array, step: float) -> Array:
         """The values at a view's `places`, which lie about `step` pixels apart in the picture."""
-        level, level_from_picture = self.level_for(step)
-        if self.bend is None:
-            places = cv2.perspectiveTransform(places, level_from_picture @ picture_from_view)
-        else:
-            places = self.bend(cv2.perspectiveTransform(places, picture_from_view))
-            places = (places + np.float32(0.5)) * np.float32(level_from_picture[0, 0]) - np.float32(
-                0.5
-            )
+        level, places = self._in_level(picture_from_view, places, step)
         return cv2.remap(level, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     def warp(self, picture_from_view: Array, size: Size) -> Array:
@@ -152,3 +152,25 @@ class Pyramid:
             slopes = np.stack([right - at, below - at], axis=-1) / _PROBES.max() + 1e-3 * np.eye(2)
             ideal = ideal + np.linalg.solve(slopes, (points - at)[..., None])[..., 0]
         return ideal
+
+    def _hold(self, grey: Array, origin: tuple[int, int] = (0, 0)) -> None:
+        """`origin` is where its first pixel lies in the picture."""
+        self._levels, self._maps = [grey], [geometry.translation(-origin[0], -origin[1])]
+
+    def _held_level(self, step: float) -> tuple[Array, Array]:
+        depth, levels = 0, self._levels
+        while step > 1.5 * 2**depth and min(levels[depth].shape[:2]) >= 16:
+            depth += 1
+            if depth == len(levels):
+                levels.append(_halved(levels[-1]))
+                self._maps.append(_HALVING @ self._maps[-1])
+        return levels[depth], self._maps[depth]
+
+    def _in_level(
+        self, picture_from_view: Array, places: Array, step: float
+    ) -> tuple[Array, Array]:
+        level, level_from_picture = self._held_level(step)
+        if self.bend is None:
+            return level, cv2.perspectiveTransform(places, level_from_picture @ picture_from_view)
+        bent = self.bend(cv2.perspectiveTransform(places, picture_from_view))
+        return level, cv2.perspectiveTransform(bent, level_from_picture)

@@ -35,7 +35,8 @@ def request_for(
         grey, size = decoded.pixels, decoded.original_size
     if max(grey.shape) > limits.MAX_FRAME_SIDE:
         raise PictureError(f"too long and narrow to hold an object: {size[0]} x {size[1]} pixels")
-    jpeg, scale = pictures.pack_for_request(grey, size, limits.USEFUL_REQUEST_PIXELS, _QUALITY)
+    useful = pictures.useful_size(geometry.size_of(grey))
+    jpeg, scale = pictures.pack_for_request(grey, size, useful, _QUALITY)
     return RecognizeRequest(request_id, jpeg, scale=scale, position=Position.of(position))
 
 
@@ -45,7 +46,7 @@ def colour_part(picture: PictureLike, box: Box | None) -> Array:
         picture = picture_files.read_file(Path(picture))
     if isinstance(picture, bytes):
         # A box may be a small part of a large photo, which then needs its full detail.
-        pixels = limits.USEFUL_REQUEST_PIXELS if box is None else limits.MAX_REQUEST_PIXELS
+        pixels = None if box is None else limits.MAX_REQUEST_PIXELS
         decoded = picture_files.decode(picture, pixels, colour=True)
         bgr, size = decoded.pixels, decoded.original_size
     else:

@@ -7,14 +7,30 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """numba would first import all that it needs to compile, scipy included, which takes as long
+    as the rest of a start. To run compiled code, its allocator is enough."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh = lambda: rtsys.initialize(context)  # numba holds its lock meanwhile
+        try:
+            return super().load_overload(signature, context)
+        finally:
+            del context.refresh
+
+
 def kernel(function: _Function) -> _Function:
     """Compile on first use and keep the result on disk. Kernels check no array bounds."""
-    return numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")(function)
+    compiled._cache = _QuickCache(function)
+    return compiled
 
 
 @intrinsic  # type: ignore[untyped-decorator]

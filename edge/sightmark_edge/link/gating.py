@@ -31,11 +31,12 @@ class Gatekeeper:
         self.offered = self.sent = self.sent_bytes = 0
 
     def asker(
-        self, given: Frame, grey: Array, objects: Sequence[TrackedObject]
+        self, given: Frame, objects: Sequence[TrackedObject]
     ) -> Callable[[RecognizeRequest, float], Future[Merged]]:
         """In place of `Services.recognize`, for a request made of this frame."""
         # The caller may reuse its array.
         frame = given if given.colour else dataclasses.replace(given, pixels=given.pixels.copy())
+        grey = pictures.grey_copy(given.pixels)
 
         def ask(request: RecognizeRequest, timeout_s: float) -> Future[Merged]:
             result = Future[Merged]()
@@ -92,5 +93,8 @@ def _cropped(request: RecognizeRequest, grey: Array, region: Array) -> Recognize
     if part.size > _WORTH_CROPPING * grey.size:
         return request
     pixels = round(grey.size * request.scale[0] * request.scale[1])
-    jpeg, scale = pictures.pack_for_request(part, geometry.size_of(part), pixels, _QUALITY)
+    size = geometry.size_of(part)
+    jpeg, scale = pictures.pack_for_request(
+        part, size, pictures.size_within(size, pixels), _QUALITY
+    )
     return dataclasses.replace(request, jpeg=jpeg, scale=scale, crop_origin=(left, top))

@@ -10,9 +10,10 @@ from sightmark_edge.events import Frame, Vector
 from sightmark_edge.fusion.epipolar import Flow
 from sightmark_edge.fusion.imu import Rotation
 from sightmark_edge.fusion.lining_up import Turn
+from sightmark_edge.tracking.glimpse import Glimpse
 from sightmark_edge.tracking.lens import Exposure, Lens
 from sightmark_edge.tracking.moment import Moment
-from sightmark_protocol import geometry, pictures
+from sightmark_protocol import geometry
 from sightmark_protocol.geometry import Array
 
 _ON_OBJECT = 0.2 + 0.6 * geometry.UNIT_SQUARE
@@ -30,7 +31,8 @@ def of_object(before: Array, after: Array, lens: Lens) -> Vector:
 
 def of_scene(previous: Moment, now: Moment) -> Vector | None:
     """From corners all over the frame."""
-    points = _followed(previous, now)
+    now.picture.take_whole()
+    points = _followed(previous, now) if previous.picture.is_whole else None
     return points and _turn(*points)
 
 
@@ -74,7 +76,7 @@ def flows_in(frames: Iterable[Frame], calibration: Calibration) -> Iterator[Flow
             intrinsics = given.for_size(calibration.size or size, size) if given else None
             lens, previous = Lens(intrinsics or Intrinsics.usual(size), size), None
         bend = None if lens.is_ideal else Exposure(lens, None)
-        picture = pictures.Pyramid(pictures.grey_copy(frame.pixels), bend)
+        picture = Glimpse(frame.pixels, bend, None)
         now = Moment(0, frame.t_ns, 0, picture, lens, Rotation(np.eye(3), 0, None))
         if previous is not None and (points := _followed(previous, now)) is not None:
             yield previous.t_ns, now.t_ns, *points

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from sightmark_edge.fusion.imu import Rotation
 from sightmark_edge.tracking import relocation
+from sightmark_edge.tracking.glimpse import Glimpse
 from sightmark_edge.tracking.lens import Lens
 from sightmark_protocol.geometry import Array
-from sightmark_protocol.pictures import Pyramid
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Moment:
     number: int
     t_ns: int
     elapsed_ns: int  # since the first frame; unlike `t_ns`, it always rises
-    picture: Pyramid
+    picture: Glimpse
     lens: Lens
     rotation: Rotation
     shed: int = 0

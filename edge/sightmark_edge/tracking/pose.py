@@ -13,6 +13,7 @@ from sightmark_protocol.geometry import Array
 _ONE_STEP = (cv2.TERM_CRITERIA_COUNT, 1, 0.0)
 _MANY_STEPS = (cv2.TERM_CRITERIA_COUNT, 8, 0.0)
 _REVIEW_EVERY = 20  # frames
+_JUMP = 0.06  # of the diagonal; one step does not follow corners that move further
 _CLEARLY_BETTER = 0.4  # of the error, for the mirror pose to take over
 _NOISE_PIXELS = 0.15
 
@@ -29,11 +30,14 @@ class PoseFollower:
         self._model[:, :2] = (geometry.UNIT_SQUARE - 0.5) * [width, width / aspect]
         self._is_metric = width_m is not None
         self._last: _Estimate | None = None
+        self._corners = np.zeros((4, 2))
         self._frames = 0
 
     def update(self, corners: Array, pixel_from_cam: Array) -> Pose | None:
         self._frames += 1
-        if self._last is None or self._frames % _REVIEW_EVERY == 0:
+        moved, self._corners = cv2.norm(corners, self._corners, cv2.NORM_INF), corners
+        has_jumped = moved > _JUMP * math.dist(corners[0], corners[2])
+        if self._last is None or has_jumped or self._frames % _REVIEW_EVERY == 0:
             self._last = self._reviewed(corners, pixel_from_cam)
         else:
             self._last = self._refined(self._last, corners, pixel_from_cam, _ONE_STEP)

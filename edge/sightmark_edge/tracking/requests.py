@@ -56,7 +56,9 @@ class Requests:
             return None
         step = self._size.step(now.elapsed_ns)
         self._in_flight[now.number] = Asked([now], places, step)
-        jpeg, scale = pictures.pack_for_request(now.picture.grey, now.picture.size, *STEPS[step])
+        frame, (pixels, quality) = now.picture.size, STEPS[step]
+        size = pictures.size_within(frame, pixels)
+        jpeg, scale = pictures.pack_for_request(now.picture.grey, frame, size, quality)
         return RecognizeRequest(
             request_id=now.number,
             jpeg=jpeg,

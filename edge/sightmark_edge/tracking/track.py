@@ -19,6 +19,7 @@ _MAX_UNCONFIRMED_NS = 400 * MILLISECOND  # past this, a label in view may be on 
 _SOLID_ON_OWN_NS = 2 * SECOND  # a solid changes its looks as one walks round it
 _MEMORY_NS = 20 * SECOND
 _EAGER_NS = 3 * SECOND  # after which a lost object is looked for only every so many frames
+_EAGER_BESIDE_OTHERS_NS = 300 * MILLISECOND  # the view has most likely just moved on to those
 _LAZY_EVERY = 8
 _RELOCATE_EVERY = (1, 4, 16)  # frames, by how much work is shed
 _SEARCH_EVERY = 4  # frames, for a sliver or for the place where a lost object should be
@@ -139,7 +140,8 @@ class Track:
         """Look all over the frame, unless the gyro is carrying the object well."""
         missing_ns = now.elapsed_ns - self._confirmed_ns
         if self.mode is Mode.LOST:
-            is_due = missing_ns < _EAGER_NS or now.number % _LAZY_EVERY == 0
+            eager_ns = _EAGER_BESIDE_OTHERS_NS if taken else _EAGER_NS
+            is_due = missing_ns < eager_ns or now.number % _LAZY_EVERY == 0
         else:
             is_due = self.mode is Mode.INERTIAL and self._unconfirmed_in_view_ns > _GYRO_GRACE_NS
         is_due = is_due and now.is_turn_of(_RELOCATE_EVERY)

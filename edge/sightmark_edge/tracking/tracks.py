@@ -51,6 +51,11 @@ class Tracks:
             if track.is_trusted and not (flat_only and track.about.kind == "solid")
         }
 
+    @property
+    def in_sight(self) -> list[Array]:
+        """The places of the objects that the next frame should show."""
+        return [track.frame_from_object for track in self._tracks.values() if track.is_seen]
+
     def follow(self, previous: Moment, now: Moment) -> None:
         turned, nudge = now.turned_from(previous), None
         missing = []
@@ -74,8 +79,7 @@ class Tracks:
             if track.is_forgotten(now):
                 del self._tracks[presenter]
                 continue
-            seen = [other for other in self._tracks.values() if other.is_seen]
-            track.relocate(now, [geometry.outline(other.frame_from_object) for other in seen])
+            track.relocate(now, [geometry.outline(place) for place in self.in_sight])
         if len(self._tracks) > 1:
             self._drop_doubles()
 

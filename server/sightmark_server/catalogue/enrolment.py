@@ -5,7 +5,7 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightmark_protocol import durable, geometry, limits, picture_files, pictures
+from sightmark_protocol import durable, geometry, picture_files, pictures
 from sightmark_protocol.errors import PictureError
 from sightmark_protocol.geometry import Array, Size
 from sightmark_protocol.messages import Corners
@@ -15,6 +15,7 @@ from sightmark_server.catalogue.capture import Capture, read_capture
 from sightmark_server.catalogue.rectifying import rectified
 from sightmark_server.index.entry import Entry
 
+_RECTIFIED_PIXELS = 1280 * 960
 _TEMPLATE_PIXELS = 280 * 280
 _TEMPLATE_QUALITY = 80
 _MIN_FEATURES = 8
@@ -58,12 +59,10 @@ class PictureFile:
         return Prepared(self.name, self.sha256, corners, read_capture(self.data), derived, copy)
 
 
-def enrolled_part(
-    data: bytes, corners: Corners | None, pixels: int = limits.USEFUL_REQUEST_PIXELS
-) -> Array:
-    """In BGR, upright, and of about `pixels` at most."""
+def enrolled_part(data: bytes, corners: Corners | None, pixels: int | None = None) -> Array:
+    """In BGR, upright, and of about `pixels` at most or else of a useful size."""
     if corners:
-        return rectified(data, corners, pixels)
+        return rectified(data, corners, pixels or _RECTIFIED_PIXELS)
     return picture_files.decode(data, pixels, colour=True).pixels
 
 

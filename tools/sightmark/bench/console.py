@@ -6,12 +6,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import httpx
-
 from sightmark.bench import crowd, data
 from sightmark.bench.browser import camera_flags, chromium
 from sightmark.bench.machine import timed
-from sightmark.bench.serving import Served, serving
+from sightmark.bench.serving import Served, http_client, serving
 from sightmark.bench.table import Row, Table
 from sightmark.catalogue import Catalogue
 from sightmark.client import Client
@@ -66,12 +64,6 @@ def run(folder: Path | None) -> Iterator[Table]:
             "camera. It shares the cores with the server. Delay is from sending to the scene.",
             list(_phone(folder)),
         )
-
-
-def http_client(served: Served) -> httpx.Client:
-    origin, _, token = served.addresses[-1].partition("/?token=")
-    headers = {"Authorization": f"Bearer {token}"}
-    return httpx.Client(base_url=origin, headers=headers, trust_env=False, timeout=60)
 
 
 def _pages(*consoles: Served) -> Iterator[Row]:

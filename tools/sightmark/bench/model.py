@@ -2,23 +2,20 @@
 
 import contextlib
 import statistics
-import subprocess
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from sightmark.bench import data, search
+from sightmark.bench.commands import run_python
 from sightmark.bench.landmarks import Oxford, as_collection
 from sightmark.bench.machine import one_core, timed
 from sightmark.bench.table import Row, Table, percent
 from sightmark.catalogue import Catalogue
 from sightmark_protocol.errors import SightmarkError
 
-_MEMORY = """import re, sys, sightmark
-with sightmark.Catalogue(sys.argv[1]) as catalogue: catalogue.recognize(sys.argv[2])
-print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])"""
+_ONE_QUERY = "import sys, sightmark; sightmark.Catalogue(sys.argv[1]).recognize(sys.argv[2])"
 
 
 def run(folder: Path | None, models: Path | None) -> Iterator[Table]:
@@ -65,14 +62,13 @@ def _recognition(folder: Path | None, model: Path | None) -> Row:
             unknown_ms.append(ms)
         strangers = data.other_photos(folder)[::3]
         counts["labels on strangers"] = sum(len(catalogue.recognize(each)) for each in strangers)
-        command = [sys.executable, "-c", _MEMORY, scratch, str(strangers[0])]
-        peak_kb = int(subprocess.check_output(command))
+        ran = run_python("-c", _ONE_QUERY, scratch, strangers[0])
     return {
         **counts,
         "known ms": round(statistics.median(known_ms), 1),
         "unknown ms": round(statistics.median(unknown_ms), 1),
         "add ms": round(enrol_ms / (len(collection.references) + len(collection.distractors)), 1),
-        "resident MB": round(peak_kb * 1024 / 1e6),
+        "resident MB": ran.megabytes,
     }
 
 

@@ -134,7 +134,7 @@ class _Trials:
         shares = []
         for film in self._films(SCRIPTS["calm"]):
             frame = pictures.grey_copy(film.frame(0).pixels)
-            whole = len(pictures.pack_for_request(frame, film.options.size, *STEPS[0])[0])
+            whole = len(pictures.encode_jpeg(frame, STEPS[0][1]))
             shares.append(
                 100 * statistics.mean(r.sent_bytes for r in self._track(film)[4:]) / whole
             )

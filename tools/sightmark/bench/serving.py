@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx
+
 from sightmark_protocol.errors import ServerUnavailableError
 from sightmark_protocol.memory import private_bytes
 
@@ -42,6 +44,12 @@ class Served:
 
 def descriptor_count(process: int | str = "self") -> int:
     return len(list(Path(f"/proc/{process}/fd").iterdir()))
+
+
+def http_client(served: Served) -> httpx.Client:
+    origin, _, token = served.addresses[-1].partition("/?token=")
+    headers = {"Authorization": f"Bearer {token}"}
+    return httpx.Client(base_url=origin, headers=headers, trust_env=False, timeout=60)
 
 
 @contextlib.contextmanager

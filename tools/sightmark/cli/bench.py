@@ -1,8 +1,9 @@
 """`bench`."""
 
 import enum
+import importlib
 import importlib.util
-from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,61 +16,54 @@ if TYPE_CHECKING:
     from sightmark.bench.table import Table
 
 
-class Suite(enum.Enum):
-    RECOGNITION = "recognition"
-    CONDITIONS = "conditions"
-    CONFIDENCE = "confidence"
-    SEARCH = "search"
-    ENROLMENT = "enrolment"
-    SCALE = "scale"
-    CRASHES = "crashes"
-    SERVICE = "service"
-    ENDURANCE = "endurance"
-    NETWORK = "network"
-    MINING = "mining"
-    EXPANSION = "expansion"
-    LABELS = "labels"
-    MODEL = "model"
-    GATE = "gate"
-    CLUSTER = "cluster"
-    CONSOLE = "console"
-    TRACKING = "tracking"
-    PARTICULARS = "particulars"
-    CLIPS = "clips"
-    DEVICE = "device"
-    RECORDINGS = "recordings"
-    ORIENTATION = "orientation"
+@dataclass(frozen=True)
+class _Runner:
+    module: str  # under `sightmark.bench`
+    function: str = "run"
+    needs: tuple[str, ...] = ("data",)  # the options that it cannot do without
+    takes: tuple[str, ...] = ()  # those that it is given, after the data
+    is_long: bool = False  # so it runs only when named
 
 
-_NEED_DATA = set(Suite) - {
-    Suite.RECOGNITION,
-    Suite.CRASHES,
-    Suite.ENDURANCE,
-    Suite.NETWORK,
-    Suite.TRACKING,
-    Suite.PARTICULARS,
-    Suite.DEVICE,
-    Suite.GATE,
+_RUNNERS = {
+    "start": _Runner("sizes.start", needs=()),
+    "photos": _Runner("sizes.photos", needs=()),
+    "frames": _Runner("sizes.frames", needs=()),
+    "catalogues": _Runner("sizes.catalogues", takes=("largest",), is_long=True),
+    "traces": _Runner("sizes.traces", needs=(), is_long=True),
+    "jobs": _Runner("sizes.jobs"),
+    "recognition": _Runner("recognition", needs=()),
+    "conditions": _Runner("conditions"),
+    "confidence": _Runner("confidence"),
+    "search": _Runner("search"),
+    "enrolment": _Runner("enrolment"),
+    "scale": _Runner("scale", takes=("largest", "work"), is_long=True),
+    "crashes": _Runner("crashes", needs=(), is_long=True),
+    "service": _Runner("service"),
+    "endurance": _Runner("endurance", needs=(), is_long=True),
+    "network": _Runner("network", needs=(), is_long=True),
+    "mining": _Runner("mining"),
+    "expansion": _Runner("expansion"),
+    "labels": _Runner("labels"),
+    "model": _Runner("model", needs=("data", "models"), takes=("models",)),
+    "gate": _Runner("gate", needs=("models",), takes=("models",)),
+    "cluster": _Runner("cluster", takes=("models",), is_long=True),
+    "console": _Runner("console", is_long=True),
+    "tracking": _Runner("tracking", "simulated", needs=()),
+    "particulars": _Runner("particulars", needs=()),
+    "clips": _Runner("tracking", "recorded"),
+    "device": _Runner("device", needs=()),
+    "recordings": _Runner("recordings"),
+    "orientation": _Runner("orientation"),
 }
-_NEED_MODELS = {Suite.MODEL, Suite.GATE}
-
-_ON_REQUEST = {
-    Suite.SCALE,
-    Suite.CRASHES,
-    Suite.ENDURANCE,
-    Suite.NETWORK,
-    Suite.CLUSTER,
-    Suite.CONSOLE,
-}
+Suite = enum.Enum("Suite", {name: name for name in _RUNNERS})  # type: ignore[misc]
+_LONG = ", ".join(name for name, runner in _RUNNERS.items() if runner.is_long)
 
 
 def bench(
     suites: Annotated[
         list[Suite] | None,
-        typer.Argument(
-            help="What to measure. Default: all that can run, but for scale, crashes, "
-            "endurance, network, cluster and console."
-        ),
+        typer.Argument(help=f"What to measure. Default: all that can run, but for {_LONG}."),
     ] = None,
     data: Annotated[
         Path | None,
@@ -81,7 +75,7 @@ def bench(
         Path | None, typer.Option(exists=True, file_okay=False, help="As `make models` fills it.")
     ] = None,
     largest: Annotated[
-        int, typer.Option(min=2000, help="For scale: how many pictures to end with.")
+        int, typer.Option(min=2000, help="For scale and catalogues: how many pictures to end with.")
     ] = 100_000,
     work: Annotated[
         Path | None,
@@ -93,70 +87,26 @@ def bench(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure speed and accuracy beside the peers, on one core."""
-    from sightmark.bench import (
-        cluster,
-        conditions,
-        confidence,
-        console,
-        crashes,
-        device,
-        endurance,
-        enrolment,
-        expansion,
-        gate,
-        labels,
-        mining,
-        model,
-        network,
-        orientation,
-        particulars,
-        recognition,
-        recordings,
-        scale,
-        search,
-        service,
-        tracking,
-    )
+    """Measure speed, accuracy and memory, beside the peers."""
     from sightmark.process import tune_process
 
-    runners: dict[Suite, Callable[[Path | None], Iterator[Table]]] = {
-        Suite.RECOGNITION: recognition.run,
-        Suite.CONDITIONS: conditions.run,
-        Suite.CONFIDENCE: confidence.run,
-        Suite.SEARCH: search.run,
-        Suite.ENROLMENT: enrolment.run,
-        Suite.SCALE: lambda folder: scale.run(folder, largest, work),
-        Suite.CRASHES: crashes.run,
-        Suite.SERVICE: service.run,
-        Suite.ENDURANCE: endurance.run,
-        Suite.NETWORK: network.run,
-        Suite.MINING: mining.run,
-        Suite.EXPANSION: expansion.run,
-        Suite.LABELS: labels.run,
-        Suite.MODEL: lambda folder: model.run(folder, models),
-        Suite.GATE: lambda folder: gate.run(folder, models),
-        Suite.CLUSTER: lambda folder: cluster.run(folder, models),
-        Suite.CONSOLE: console.run,
-        Suite.TRACKING: tracking.simulated,
-        Suite.PARTICULARS: particulars.run,
-        Suite.CLIPS: tracking.recorded,
-        Suite.DEVICE: device.run,
-        Suite.RECORDINGS: recordings.run,
-        Suite.ORIENTATION: orientation.run,
-    }
-    if data is None and (lacking := _NEED_DATA.intersection(suites or ())):
-        raise typer.BadParameter(f"{', '.join(suite.value for suite in lacking)} needs --data")
-    if models is None and (lacking := _NEED_MODELS.intersection(suites or ())):
-        raise typer.BadParameter(f"{', '.join(suite.value for suite in lacking)} needs --models")
+    given = {"data": data, "models": models, "largest": largest, "work": work}
+    names = [suite.name for suite in suites or ()] or [
+        name
+        for name, runner in _RUNNERS.items()
+        if not runner.is_long and all(map(given.get, runner.needs))
+    ]
+    for name in names:
+        if lacking := [option for option in _RUNNERS[name].needs if given[option] is None]:
+            raise typer.BadParameter(f"{name} needs --{lacking[0]}")
     if not all(map(importlib.util.find_spec, ("asmk", "imagezmq", "vqf"))):
         output.note("Some peers are left out. To have them: pip install '.[bench]' in a checkout.")
     tune_process()
-    usual = [s for s in Suite if s not in _ON_REQUEST and (data or s not in _NEED_DATA)]
-    usual = [suite for suite in usual if models or suite not in _NEED_MODELS]
-    for suite in suites or usual:
-        output.note(f"Measuring {suite.value} ...")
-        for table in runners[suite](data):
+    for name in names:
+        output.note(f"Measuring {name} ...")
+        runner = _RUNNERS[name]
+        run = getattr(importlib.import_module(f"sightmark.bench.{runner.module}"), runner.function)
+        for table in run(data, *map(given.get, runner.takes)):
             if as_json:
                 output.show_json(vars(table))
             else:

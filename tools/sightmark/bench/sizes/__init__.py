@@ -1,0 +1,1 @@
+"""Each feature through each interface, on small and large inputs that no threshold was set on."""
