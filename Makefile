@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo models test test-docs check bench
+.PHONY: demo models test test-slow check bench
 
 demo: .venv/installed
 	$(BIN)/sightmark demo
@@ -9,9 +9,9 @@ demo: .venv/installed
 test: .venv/installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-# The manual's examples, which `make test` only checks.
-test-docs: .venv/installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 2 --dist worksteal -m docs tests/test_docs.py
+# The manual's examples, which `make test` only checks, and the few tests that take long.
+test-slow: .venv/installed
+	$(BIN)/pytest --numprocesses auto --maxprocesses 2 --dist worksteal -m slow
 
 # Real models, for the tests and benchmarks that are skipped without them.
 models: .venv/installed

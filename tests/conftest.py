@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import cv2
@@ -12,6 +13,12 @@ from sightmark.simulator.script import Script
 from sightmark_edge.display.video_writer import VideoWriter
 from sightmark_edge.events import Frame
 from sightmark_protocol import pictures
+
+
+def pytest_configure():
+    """For xdist's workers and the commands that tests start, which already fill every core."""
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_addoption(parser):

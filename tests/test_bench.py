@@ -6,6 +6,7 @@ import pytest
 
 from helpers import cli
 from sightmark.bench import clips, tracking
+from sightmark.bench.commands import run_python
 from sightmark.bench.data import SearchQuery
 from sightmark.bench.peers.pair_voting import PairVoting
 from sightmark.bench.peers.trackers import LucasKanadeChain, OrbEachFrame
@@ -41,6 +42,7 @@ def test_average_precision_skips_junk_and_the_query():
     assert average_precision("qajxb", query) == pytest.approx((1 + 2 / 3) / 3)
 
 
+@pytest.mark.slow
 def test_recognition_bench_runs_without_data():
     tables = [
         json.loads(line) for line in cli("bench", "recognition", "--json").stdout.splitlines()
@@ -48,3 +50,11 @@ def test_recognition_bench_runs_without_data():
     rows = {row["method"]: row for row in tables[0]["rows"]}
     assert rows["sightmark"]["flat right %"] >= rows["SIFT + FLANN"]["flat right %"] > 50
     assert rows["sightmark"]["wrong labels"] == 0
+
+
+def test_a_commands_peak_is_its_own_and_its_orphans():
+    held = np.ones(300 * 10**6, np.uint8)
+    hungry = "import time; time.sleep(0.3); held = bytearray(b'x') * 10**8"
+    orphaning = f"import subprocess, sys; subprocess.Popen([sys.executable, '-c', {hungry!r}])"
+    assert run_python("-c", "pass").megabytes < 50 < held.size / 1e6
+    assert 100 < run_python("-c", orphaning).megabytes < 150

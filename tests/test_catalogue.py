@@ -1,4 +1,5 @@
 import shutil
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import sightmark
 from helpers import cli, ids_in
 from sightmark.bench.crashes import pattern
 from sightmark_protocol.errors import CatalogueError, ProtocolError
+from sightmark_server.catalogue.database import Database
+from sightmark_server.catalogue.reader import Reader
 
 
 def test_it_works_from_the_first_picture(empty, poster_files):
@@ -149,3 +152,15 @@ def test_a_running_server_follows_every_change(empty, poster_files, tmp_path):
             while not adding.done():  # each add is followed by a merge
                 assert titles("Cat") == ["Cat"]
         assert len(adding.result()) == 30
+
+
+def test_an_outdated_snapshot_is_freed_at_once(tmp_path, poster_files):
+    with sightmark.Catalogue(tmp_path / "catalogue") as own:
+        (object_id,) = own.add(poster_files["Cat"])
+        reader = Reader(Database(tmp_path / "catalogue"))
+        with reader.snapshot() as old:
+            view = weakref.ref(old.view(old.views_of(object_id)[0]))
+        del old
+        own.edit(object_id, title="New")
+        with reader.snapshot():
+            assert view() is None

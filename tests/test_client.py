@@ -196,6 +196,7 @@ def test_a_real_catalogue_is_never_made_a_copy(empty, endpoint, poster_files):
 
 
 @pytest.mark.skipif(os.getuid() != 0 or not shutil.which("nft"), reason="needs root and nftables")
+@pytest.mark.slow
 def test_answers_resume_after_a_cut_link_while_tracking_goes_on():
     (row,) = network.faults(7, slice(2, 3))  # TCP alone would next try again after 13 s
     assert (row["answers meanwhile"], row["frames held %"]) == (0, 100)

@@ -40,6 +40,7 @@ def work_done(dask):
     return sum(dask.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
 
+@pytest.mark.slow
 def test_a_job_outlasts_a_killed_worker_and_gives_the_same_catalogue(dask, photos, empty, tmp_path):
     empty.add(photos)
     dask.wait_for_workers(2)
@@ -61,6 +62,7 @@ def test_a_shared_folder_that_times_out_fails_the_job_and_does_not_hang_it(dask,
         list(empty._writer.database.mapped(read, [1]))
 
 
+@pytest.mark.slow
 def test_commands_add_mine_and_rebuild_on_the_cluster(dask, photos, empty, tmp_path):
     dask.wait_for_workers(2)
     shutil.copytree(photos, tmp_path / "few", ignore=shutil.ignore_patterns("[2-4]*"))

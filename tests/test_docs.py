@@ -185,7 +185,7 @@ def readers_files(posters, tmp_path_factory):
     return folder
 
 
-@pytest.mark.docs
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if any(b.is_run for b in blocks_of(p))], ids=lambda page: page.name
 )

@@ -77,8 +77,9 @@ def test_a_picture_that_fades_into_another_loses_its_label(endpoint, posters, fr
     assert not any(result.objects for result in results[10 + frames + 15 :])
 
 
-def test_the_watchdog_brings_a_label_back_from_something_that_carries_it_off(endpoint, posters):
-    sequence = film(world(panel("Astronaut", posters["Astronaut"])), STILL, seconds=1.2)
+@pytest.mark.parametrize("seed", range(2))  # one leaves it a keyframe of the other photo
+def test_the_watchdog_brings_a_label_back_from_what_carries_it_off(endpoint, posters, seed):
+    sequence = film(world(panel("Astronaut", posters["Astronaut"])), STILL, seconds=1.2, seed=seed)
     results = track(sequence, endpoint, change=dissolving(12, 4, slide=14))
     labelled = [result for result in results if result.objects]
     slips = errors(sequence, labelled, first=0)

@@ -361,6 +361,7 @@ def test_exports(mined, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_mining_tour(tmp_path):
     done = cli("demo", "--mining", "-o", tmp_path / "tour")
     assert "3 objects" in done.stdout and "Cat Mural: 9 photos" in done.stdout

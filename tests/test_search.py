@@ -56,6 +56,15 @@ def test_the_query_comes_first_and_scores_fall(empty, strips, options):
     assert 0 <= scores[-1] < scores[0] <= 1
 
 
+def test_a_large_catalogue_links_only_the_best_results_and_what_matches_them(empty, strips):
+    empty.add(strips)
+    database = Database(Path(empty), create=False)
+    searcher = Searcher(database, Reader(database), SearchOptions(whole_graph_up_to=0))
+    results = searcher.search(cv2.imread(str(strips / "strip0.png")), 4)
+    assert {result.id for result in results} == {f"strip{number}" for number in range(4)}
+    assert lists_in(empty) < len(empty.objects())
+
+
 def test_the_graph_is_lazy_and_follows_the_catalogue(empty, strips):
     def best(count):
         return {result.id for result in empty.search(strips / "strip0.png", count)}

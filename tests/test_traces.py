@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import json
 import math
@@ -22,7 +23,7 @@ from sightmark.simulator.webcam import Webcam
 from sightmark_edge import saved_state
 from sightmark_edge.events import SECOND, Checkpoint, Frame, ImuSample, Shed
 from sightmark_edge.results import corner_distance
-from sightmark_edge.traces import recorder, stores, topics
+from sightmark_edge.traces import cutting, reader, recorder, stores, topics
 from sightmark_protocol import pictures
 from sightmark_protocol.errors import SightmarkError, SourceError
 
@@ -138,6 +139,19 @@ def test_a_cut_replays_exactly_from_any_moment(trace, tmp_path, from_s):
     assert essence(replay(tmp_path / "cut.mcap")) == essence(wanted)
     sightmark.cut_trace(tmp_path / "cut.mcap", tmp_path / "again.mcap", 0.21)
     assert essence(replay(tmp_path / "again.mcap")) == essence(wanted[7:])
+
+
+@pytest.mark.parametrize("within_s", [0.8, 0.01])
+def test_a_late_cut_passes_over_the_start_unread(walk, endpoint, tmp_path, monkeypatch, within_s):
+    monkeypatch.setattr(recorder, "_CHECKPOINT_EVERY_NS", SECOND // 2)
+    monkeypatch.setattr(recorder, "_CHECKPOINT_SLACK_NS", 0)
+    monkeypatch.setattr(cutting, "_CHECKPOINT_WITHIN_S", within_s)
+    results, _ = record(walk[1], endpoint, tmp_path / "long.mcap")
+    with contextlib.closing(reader.Trace(tmp_path / "long.mcap")) as opened:
+        assert len(list(opened.records(2.0))) < 0.6 * len(list(opened.records()))
+    written = sightmark.cut_trace(tmp_path / "long.mcap", tmp_path / "cut.mcap", 2.42)
+    assert written.frames == len(results) - 73
+    assert essence(replay(tmp_path / "cut.mcap")) == essence(results[73:])
 
 
 def test_other_code_takes_a_cut_up_from_what_was_remembered(trace, tmp_path, monkeypatch):

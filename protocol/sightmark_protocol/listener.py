@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import zmq
-from zmq.auth.thread import ThreadAuthenticator
 from zmq.utils import z85
 
 from sightmark_protocol import cutting, limits
@@ -159,7 +158,7 @@ class Listener:
     def _open(self) -> None:
         self._context = zmq.Context()
         self._socket_file: Path | None = None
-        self._authenticator: ThreadAuthenticator | None = None
+        self._authenticator: Any = None
         self.socket: zmq.Socket[bytes] = self._context.socket(self._kind)
         for option, value in (
             (zmq.IPV6, "[" in self.endpoint), (zmq.RCVHWM, 4), (zmq.BACKLOG, 1024),
@@ -171,6 +170,8 @@ class Listener:
         for network in self._networks:
             self.socket.setsockopt_string(zmq.TCP_ACCEPT_FILTER, network)
         if self._secret:
+            from zmq.auth.thread import ThreadAuthenticator  # it brings asyncio, which is slow
+
             self._authenticator = ThreadAuthenticator(self._context)
             self._authenticator.start()
             self._authenticator.configure_curve_callback("*", self)

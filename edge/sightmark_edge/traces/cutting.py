@@ -20,6 +20,7 @@ from sightmark_edge.traces.recording import SEGMENTS
 from sightmark_edge.traces.topics import Record, StoredFrame
 from sightmark_protocol.errors import SourceError
 
+_CHECKPOINT_WITHIN_S, _LONGEST_S = 30, 1e9
 _FLUSH_S = 0.7  # by when a running recorder has written what it holds
 
 
@@ -43,9 +44,10 @@ def cut_trace(
         time.sleep(_FLUSH_S)
     with contextlib.closing(Trace(path)) as opened:
         is_run, has_frames = opened.header["is_run"], opened.header.get("has_frames", True)
-        records = _between(opened.records(), 0 if is_run else from_s, to_s, has_frames)
         if is_run and from_s > 0:
-            records = _from_checkpoint(opened, records, from_s)
+            records = _from_checkpoint(opened, from_s, to_s)
+        else:
+            records = _between(opened.records(), from_s, to_s, has_frames)
         return _write(Path(file), opened.header, records)
 
 
@@ -98,21 +100,16 @@ def _between(events: Iterable[Any], from_s: float, to_s: float, has_frames: bool
         yield from waiting
 
 
-def _from_checkpoint(trace: Trace, wanted: Iterator[Record], from_s: float) -> Iterator[Record]:
+def _from_checkpoint(trace: Trace, from_s: float, to_s: float) -> Iterator[Record]:
     """The records from a time on, after a checkpoint made by replaying from the one before."""
-    start = end = 0
-    first_ns = None
-    for place, record in enumerate(trace.records()):
-        if isinstance(record, Checkpoint):
-            start = place
-        elif isinstance(record, StoredFrame):
-            first_ns = record.t_ns if first_ns is None else first_ns
-            if (record.t_ns - first_ns) / SECOND >= from_s:
-                end = place
-                break
-    else:
+    for skipped_s in (min(max(from_s - _CHECKPOINT_WITHIN_S, 0), _LONGEST_S), 0):
+        start, end = _places_of(trace.records(skipped_s), from_s)
+        if start is not None or end is None:
+            break
+    if end is None:
         return
-    records = itertools.islice(wanted, start, None)
+    start = start or 0
+    records = itertools.islice(_between(trace.records(skipped_s), 0, to_s, True), start, None)
     with Session(None, calibration=trace.calibration, **trace.settings) as session:
         for event in reader.as_events(itertools.islice(records, end - start)):
             session.feed(event)
@@ -121,6 +118,22 @@ def _from_checkpoint(trace: Trace, wanted: Iterator[Record], from_s: float) -> I
         yield session.checkpoint_at(reader.decoded(first))
     yield first
     yield from records
+
+
+def _places_of(records: Iterable[Record], from_s: float) -> tuple[int | None, int | None]:
+    """Where an unbroken replay up to this time can start, and where its frame is."""
+    start: int | None = 0
+    first_ns, next_frame = None, 0
+    for place, record in enumerate(records):
+        if isinstance(record, Checkpoint):
+            start, next_frame = place, record.memory.frame
+        elif isinstance(record, StoredFrame):
+            start = start if record.noted["frame"] == next_frame else None
+            next_frame = record.noted["frame"] + 1
+            first_ns = record.t_ns if first_ns is None else first_ns
+            if (record.t_ns - first_ns) / SECOND >= from_s:
+                return start, place
+    return start, None
 
 
 def _write(

@@ -92,6 +92,7 @@ def starter(seconds: float, seen: Mapping[str, int]) -> str:
 # from_s = 0.0
 # to_s = {seconds:.1f}
 # share = 1.0    # of the frames
+# others = true    # other objects may be labelled too
 
 # [[expect]]
 # id = {json.dumps(next(iter(seen), "my-object"))}
@@ -130,10 +131,10 @@ def _frames_of(expected: Expectation, timed: list[tuple[float, FrameResult]]) ->
 
 def _fault(expected: Expectation, result: FrameResult, named: set[str | None]) -> str | None:
     shown = [found for found in result.objects if found.state != "offscreen"]
+    own = [found for found in shown if found.id == expected.id]
     for found in shown:
         if expected.none or not (found.id in named or expected.others):
-            return f"saw {found.id!r}"
-    own = [found for found in shown if found.id == expected.id]
+            return f"saw {found.id!r}" + ("" if expected.none else " too" if own else " instead")
     if not (own or expected.none):
         return "missed"
     if expected.corners is not None:

@@ -47,7 +47,7 @@ def figures_of(run: Run, score: Score | None) -> Figures:
     labelled = [
         any(o["state"] != "offscreen" for o in f["objects"]) for f in frames if "objects" in f
     ]
-    waits, steps = ([value for _, value in each] for each in (run.waits_ms, run.sample_steps_ms))
+    waits, steps = [ms for _, ms in run.waits_ms], run.sample_steps_ms.points[:, 1].tolist()
     has_requests = bool(waits or run.failures_s)
     figures: Figures = {
         "seconds": run.seconds,

@@ -1,6 +1,5 @@
 """Plots against time as SVG, of a size that does not grow with the recording."""
 
-import itertools
 import math
 from collections.abc import Mapping, Sequence
 from html import escape
@@ -14,7 +13,7 @@ _SPAN = _WIDTH - _LEFT - _RIGHT
 _ROW = 22
 RUN_COLOURS = ("#1f6feb", "#c9510c")
 
-Points = Sequence[tuple[float, float]]
+Points = Sequence[tuple[float, float]] | Array
 
 
 def line_plot(
@@ -38,14 +37,12 @@ def line_plot(
             if len(columns)
             else 0
         )
+        starts = np.flatnonzero(np.diff(columns, prepend=-1))
+        ys = _TOP + _HEIGHT * (1 - heights)
+        ends = (each.reduceat(ys, starts) for each in (np.maximum, np.minimum))
         path, last = [], -math.inf
-        for x, rows in itertools.groupby(
-            zip(columns, _TOP + _HEIGHT * (1 - heights), strict=True), lambda p: p[0]
-        ):
-            ys = [y for _, y in rows]
-            path.append(
-                f"{'L' if 0 < x - last <= reach else 'M'}{x:.0f} {max(ys):.1f}V{min(ys):.1f}"
-            )
+        for x, low, high in zip(columns[starts], *ends, strict=True):
+            path.append(f"{'L' if 0 < x - last <= reach else 'M'}{x:.0f} {low:.1f}V{high:.1f}")
             last = x
         parts.append(f'<path class="line" stroke="{colour}" d="{"".join(path[: 4 * _SPAN])}"/>')
     marks = "".join(f"M{x:.0f} {_TOP}v12" for x in np.unique(_x(np.array(ticks), seconds).round()))

@@ -6,26 +6,54 @@ import itertools
 import json
 import statistics
 import struct
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from mcap.exceptions import McapError
+from mcap.opcode import Opcode
 from mcap.records import Channel, Chunk, DataEnd, McapRecord, Message, Metadata
 from mcap.stream_reader import CRCValidationError, StreamReader, breakup_chunk
 
 from sightmark_edge.calibration import Calibration
 from sightmark_edge.events import SECOND, Checkpoint, Event, Frame
 from sightmark_edge.sensors import images
-from sightmark_edge.source import Events, Source
+from sightmark_edge.source import Events, Source, likely_rate
 from sightmark_edge.traces import topics
 from sightmark_edge.traces.recording import SEGMENTS
 from sightmark_edge.traces.topics import Record, StoredFrame
 from sightmark_protocol.errors import PictureError, SightmarkError, SourceError
 
+_FRAMES_AHEAD = 3
 _MAX_RECORD_BYTES = 2**30
 _TORN_TAIL_BYTES = 2**25  # more than a recorder writes between two syncs
 _DAMAGE = (McapError, CRCValidationError, struct.error, ValueError, OverflowError, MemoryError)
+
+
+@dataclasses.dataclass
+class _Skipping:
+    span_ns: int
+    until_ns: int | None = None  # in log time
+
+    def start_at(self, log_ns: int) -> None:
+        if self.until_ns is None:
+            self.until_ns = log_ns + self.span_ns
+
+    def covers(self, chunk: Chunk) -> bool:
+        return not chunk.compression and chunk.message_end_time < (self.until_ns or 0)
+
+
+def _channels_in(chunk: Chunk) -> list[Channel]:
+    """Few chunks declare any, and the records' headers show which."""
+    place = 0
+    while place < len(chunk.data):
+        opcode, length = struct.unpack_from("<BQ", chunk.data, place)
+        if opcode == Opcode.CHANNEL:
+            return [record for record in breakup_chunk(chunk, True) if isinstance(record, Channel)]
+        place += 9 + length
+    return []
 
 
 class Trace:
@@ -48,10 +76,12 @@ class Trace:
             cause = error if isinstance(error, SourceError) else "its header is damaged"
             raise SourceError(f"{path}: {cause}") from None
 
-    def records(self) -> Generator[Record, None, None]:
+    def records(self, skipped_s: float = 0.0) -> Generator[Record, None, None]:
+        """Most of `skipped_s` after the first frame is left out unread, which is far quicker."""
         try:
+            skipping = _Skipping(round(skipped_s * SECOND))
             for file in self._files:
-                yield from self._records_in(file)
+                yield from self._records_in(file, skipping)
         except (ValueError, KeyError, TypeError, RecursionError, struct.error, SightmarkError) as e:
             cause = e if isinstance(e, SourceError) else f"a message is damaged ({e})"
             raise SourceError(f"{self.path}: {cause}") from None
@@ -70,10 +100,10 @@ class Trace:
                     return header
         raise SourceError("not a sightmark trace")
 
-    def _records_in(self, file: BinaryIO) -> Iterator[Record]:
+    def _records_in(self, file: BinaryIO, skipping: _Skipping) -> Iterator[Record]:
         names: dict[int, str] = {}
         noted = None
-        for record in self._unchunked(file):
+        for record in self._unchunked(file, skipping):
             if isinstance(record, Channel):
                 names[record.id] = record.topic
             elif isinstance(record, Message):
@@ -83,18 +113,24 @@ class Trace:
                     noted["t_ns"] = int(noted["t_ns"])
                 elif topic == topics.IMAGE and noted is not None:
                     yield StoredFrame(noted, topics.image_of(record.data))
+                    skipping.start_at(record.log_time)
+                    noted = None
                 elif (event := topics.event_of(topic, record.data)) is not None:
                     yield event
 
-    def _unchunked(self, file: BinaryIO) -> Iterator[McapRecord]:
+    def _unchunked(self, file: BinaryIO, skipping: _Skipping) -> Iterator[McapRecord]:
         """A power cut leaves a torn end, which is passed over. Damage before that is an error."""
         sound_bytes = 0
         try:
             for record in _stream(file):
                 if isinstance(record, DataEnd):
                     return
-                is_chunk = isinstance(record, Chunk)
-                yield from breakup_chunk(record, True) if is_chunk else [record]  # type: ignore[arg-type]
+                if not isinstance(record, Chunk):
+                    yield record
+                elif not skipping.covers(record):
+                    yield from breakup_chunk(record, True)
+                else:
+                    yield from _channels_in(record)
                 sound_bytes = file.tell()
         except _DAMAGE:
             size = file.seek(0, 2)
@@ -107,11 +143,15 @@ class Trace:
 def open_trace(path: Path) -> Source:
     trace = Trace(path)
     frames = (record.t_ns for record in trace.records() if isinstance(record, StoredFrame))
-    times = list(itertools.islice(frames, 15))
+    try:
+        times = list(itertools.islice(frames, 15))
+    except SourceError:
+        trace.close()
+        raise
     period_ns = statistics.median([b - a for a, b in itertools.pairwise(times)] or [0])
     return Source(
         _closing(trace),
-        min(SECOND / period_ns, 1000) if period_ns > 0 else 30.0,
+        likely_rate(SECOND / period_ns if period_ns else 0),
         calibration=trace.calibration,
         lacks=tuple(trace.header.get("lacks", () if times else ["camera"])),
         has_replies=trace.header["is_run"],
@@ -121,13 +161,33 @@ def open_trace(path: Path) -> Source:
 
 def as_events(stored: Iterable[Record]) -> Iterator[Event]:
     """With decoded frames, and only the checkpoints that follow frames that are missing."""
-    next_frame = 0
-    for record in stored:
-        if isinstance(record, StoredFrame):
-            next_frame = record.noted.get("frame", 0) + 1
-            yield decoded(record)
-        elif not isinstance(record, Checkpoint) or record.memory.frame != next_frame:
-            yield record
+    waiting: deque[Event | Future[Frame] | SourceError] = deque()
+    next_frame = frames = 0
+    with ThreadPoolExecutor(1) as decoder:  # decoding takes longer than tracking
+        for record in _then_damage(stored):
+            if isinstance(record, StoredFrame):
+                next_frame, frames = record.noted.get("frame", 0) + 1, frames + 1
+                waiting.append(decoder.submit(decoded, record))
+            elif not isinstance(record, Checkpoint) or record.memory.frame != next_frame:
+                waiting.append(record)
+            while waiting and (frames > _FRAMES_AHEAD or not isinstance(waiting[0], Future)):
+                frames -= isinstance(waiting[0], Future)
+                yield _when_ready(waiting.popleft())
+        yield from map(_when_ready, waiting)
+
+
+def _then_damage(stored: Iterable[Record]) -> Iterator[Record | SourceError]:
+    """Reading ahead must not cost the frames before a damaged place."""
+    try:
+        yield from stored
+    except SourceError as error:
+        yield error
+
+
+def _when_ready(event: Event | Future[Frame] | SourceError) -> Event:
+    if isinstance(event, SourceError):
+        raise event
+    return event.result() if isinstance(event, Future) else event
 
 
 def decoded(record: StoredFrame) -> Frame:

@@ -14,7 +14,7 @@ from sightmark_edge.display.overlay import draw_overlay
 from sightmark_edge.results import STATE_COLOURS, TrackedObject
 from sightmark_edge.traces import comparing, plots, reader
 from sightmark_edge.traces.figures import Figures, Score, Truth, figures_of
-from sightmark_edge.traces.runs import Point, Run
+from sightmark_edge.traces.runs import Run
 from sightmark_edge.traces.topics import StoredFrame
 from sightmark_protocol import geometry, pictures
 
@@ -135,9 +135,9 @@ def _health(runs: Sequence[Run], seconds: float) -> Iterator[str]:
     if states:
         yield f"<h3>The IMU, as tracking saw it</h3>{_legend(_HEALTH)}"
         yield plots.band_plot(states, seconds, _HEALTH)
-    yield _plot("Time between IMU samples", [run.sample_steps_ms for run in runs], seconds, "ms")
-    yield _plot("Rate of turn", [run.rates for run in runs], seconds, "rad/s")
-    yield _plot("Acceleration, gravity included", [run.forces for run in runs], seconds, "m/s²")
+    yield _plot("Time between IMU samples", [r.sample_steps_ms.points for r in runs], seconds, "ms")
+    yield _plot("Rate of turn", [r.rates.points for r in runs], seconds, "rad/s")
+    yield _plot("Acceleration, gravity included", [r.forces.points for r in runs], seconds, "m/s²")
 
 
 def _details(run: Run, runs: Sequence[Run]) -> Iterator[str]:
@@ -178,14 +178,14 @@ def _spans(run: Run) -> Iterator[tuple[float, float, Mapping[str, Any]]]:
 
 def _plot(
     caption: str,
-    series: Sequence[Sequence[Point]],
+    series: Sequence[plots.Points],
     seconds: float,
     unit: str,
     ticks: Sequence[float] = (),
 ) -> str:
     return (
         f"<h3>{caption}</h3>{plots.line_plot(series, seconds, unit, ticks)}"
-        if any(series) or ticks
+        if any(map(len, series)) or ticks
         else ""
     )
 

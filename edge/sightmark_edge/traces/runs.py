@@ -1,12 +1,16 @@
 """A recording boiled down to what a report shows."""
 
+import array
 import contextlib
 import json
 import math
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from sightmark_edge.events import (
     MILLISECOND,
@@ -24,10 +28,26 @@ from sightmark_edge.traces.reader import Trace
 from sightmark_edge.traces.recording import is_trace
 from sightmark_edge.traces.topics import StoredFrame
 from sightmark_protocol.errors import SourceError
+from sightmark_protocol.geometry import Array
 from sightmark_protocol.messages import RecognizeReply
 
 _PICTURES = 6
+_SHOWN = ("frame", "t_ns", "track_ms", "imu", "skipped", "server_problem")
 Point = tuple[float, float]  # seconds, and a value
+
+
+class Series:
+    """Points at 16 bytes each; an hour of an IMU has millions."""
+
+    def __init__(self) -> None:
+        self._numbers = array.array("d")
+
+    def append(self, point: Point) -> None:
+        self._numbers.extend(point)
+
+    @property
+    def points(self) -> Array:
+        return np.frombuffer(self._numbers).reshape(-1, 2)
 
 
 @dataclass
@@ -39,15 +59,16 @@ class Run:
     pictures: list[tuple[float, Frame | StoredFrame]] = field(default_factory=list)
     waits_ms: list[Point] = field(default_factory=list)  # for replies
     failures_s: list[float] = field(default_factory=list)
-    sample_steps_ms: list[Point] = field(default_factory=list)
-    rates: list[Point] = field(default_factory=list)
-    forces: list[Point] = field(default_factory=list)
+    sample_steps_ms: Series = field(default_factory=Series)
+    rates: Series = field(default_factory=Series)
+    forces: Series = field(default_factory=Series)
     happenings: list[tuple[float, str]] = field(default_factory=list)
     fixes: int = 0
 
     @property
     def seconds(self) -> float:
-        return max((each[-1][0] for each in (self.frames, self.sample_steps_ms) if each), default=0)
+        ends = [*self.frames[-1:], *self.sample_steps_ms.points[-1:].tolist()]
+        return max((at_s for at_s, _ in ends), default=0)
 
     @property
     def is_tracked(self) -> bool:
@@ -115,7 +136,7 @@ def _gather(run: Run, records: Iterable[Any], has_frames: bool) -> None:
             problem = noted.get("server_problem")
             if problem != (run.frames[-1][1].get("server_problem") if run.frames else None):
                 run.happenings.append((now_s, problem or "the server answers again"))
-            run.frames.append((now_s, noted))
+            run.frames.append((now_s, _trimmed(noted)))
             for outcome in ended:
                 if (since_s := sent_s.pop(outcome.request_id, None)) is not None:
                     if isinstance(outcome, RecognizeReply):
@@ -137,6 +158,18 @@ def _gather(run: Run, records: Iterable[Any], has_frames: bool) -> None:
             run.fixes += record.position is not None
         elif (text := _happening(record)) and text != told:
             run.happenings.append((now_s, told := text))
+
+
+def _trimmed(noted: Mapping[str, Any]) -> dict[str, Any]:
+    """An hour has 100,000 frames, so each keeps only what is shown, and shares its texts."""
+    kept = {name: noted[name] for name in _SHOWN if name in noted}
+    if "objects" in noted:
+        kept["objects"] = tuple(
+            {name: sys.intern(str(found[name])) for name in ("id", "title", "state")}
+            | {"corners": found["corners"] and tuple(map(tuple, found["corners"]))}
+            for found in noted["objects"]
+        )
+    return kept
 
 
 def _add_sample(

@@ -53,6 +53,7 @@ class Track:
         self._share = 1.0  # of the anchor's visible patches that matched
         self._confirmed_ns = self._renewed_ns = seen_in.elapsed_ns
         self._unconfirmed_in_view_ns = 0
+        self._is_on_own_keyframe = False
         self._by_gyro: Array | None = None  # carried by the gyro alone since the last confirmation
         self._contradictions = 0
         self._template_due, self._template_wait = 0, 1  # in frames
@@ -173,7 +174,7 @@ class Track:
         before = self.frame_from_object
         if not self.motion.trusts_gyro:
             turned = None
-        if self.mode is Mode.DIRECT:
+        if self.mode is Mode.DIRECT and not self._is_on_own_keyframe:
             self._by_gyro = before if self.motion.stands_still else None
         if self._by_gyro is not None:
             self._by_gyro = None if turned is None else turned @ self._by_gyro
@@ -210,15 +211,19 @@ class Track:
     def _holds_by_own_keyframe(self, now: Moment, guess: Array) -> bool:
         """Only for a while: a chain of keyframes would follow a slow fade into another picture."""
         confirmed_ns, unconfirmed_ns = self._confirmed_ns, self._unconfirmed_in_view_ns
-        limit_ns = _SOLID_ON_OWN_NS if self.about.kind == "solid" else _MAX_UNCONFIRMED_NS
+        is_solid = self.about.kind == "solid"
+        limit_ns = _SOLID_ON_OWN_NS if is_solid else _MAX_UNCONFIRMED_NS
         if now.elapsed_ns - confirmed_ns > limit_ns:
             return False
         found = self._anchors.by_own_keyframe(now, guess)
-        if found is not None:
-            self._confirm(found, now)
-            self._confirmed_ns, self._unconfirmed_in_view_ns = confirmed_ns, unconfirmed_ns
-            self._share = min(found.share, _MIN_RENEWED_SHARE)  # so that the server is asked
-        return found is not None
+        if found is None or (not is_solid and self._is_contradicted(found.frame_from_object)):
+            return False
+        contradictions = self._contradictions
+        self._confirm(found, now)
+        self._confirmed_ns, self._unconfirmed_in_view_ns = confirmed_ns, unconfirmed_ns
+        self._contradictions, self._is_on_own_keyframe = contradictions, not is_solid
+        self._share = min(found.share, _MIN_RENEWED_SHARE)  # so that the server is asked
+        return True
 
     def _coasting_mode(self, now: Moment, shown: float, is_fresh: bool) -> Mode:
         if shown >= _CHECKABLE:
@@ -238,7 +243,7 @@ class Track:
     def _confirm(self, found: Alignment, now: Moment) -> None:
         place = found.frame_from_object
         self.frame_from_object = place / math.cbrt(cv2.determinant(place))
-        self.mode, self._share = Mode.DIRECT, found.share
+        self.mode, self._share, self._is_on_own_keyframe = Mode.DIRECT, found.share, False
         self._confirmed_ns = now.elapsed_ns
         self._unconfirmed_in_view_ns = self._contradictions = 0
         if (

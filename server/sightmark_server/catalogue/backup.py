@@ -43,6 +43,8 @@ def restore(file: Path, folder: Path, watch: Watcher = unwatched) -> None:
     """The database comes last, so the folder is no catalogue until it is whole."""
     if not is_vacant(folder):
         raise CatalogueError(f"{folder} is not empty; restore into a new folder")
+    if not file.is_file():
+        raise CatalogueError(f"{file}: no such file")
     if not _is_backup(file):
         raise CatalogueError(f"{file} is not a sightmark backup, or is cut short")
     with _beside(folder / FILE_NAME) as made, zipfile.ZipFile(file) as archive:

@@ -4,6 +4,7 @@ import bisect
 import hashlib
 import itertools
 import json
+import re
 import sqlite3
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,8 @@ from sightmark_server.catalogue.enrolment import enrolled_part
 from sightmark_server.catalogue.listing import ListedObject, listed
 
 _SMALL, _LARGE = 400 * 300, 1200 * 900
-_STROKED = str.maketrans("łøđħ\u0131", "lodhi")  # Unicode does not take these apart
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_STROKED = dict(zip("łøđħ\u0131", "lodhi", strict=True))  # Unicode does not take these apart
 _SEARCHED = 500  # characters of a description
 
 
@@ -59,7 +61,7 @@ class Browser:
             if (state := (database.identity, database.revision())) != self._state:
                 self._state, self._texts = state, None
                 self._total = database.value("SELECT count(*) FROM objects")
-            if words := _plain(search).split():
+            if words := _plain(clean_text(search)).split():
                 self._texts = self._texts or _Texts(database)
                 numbers = list(itertools.islice(self._texts.holding(words, end), limit + 1))
                 chosen = "number IN (SELECT value FROM json_each(?))", json.dumps(numbers)
@@ -136,14 +138,16 @@ class _Texts:
     """All objects' words as one text, in memory only: an index on disk would outlast a removal."""
 
     def __init__(self, database: Database) -> None:
-        rows = database.execute(
-            f"""SELECT number, id || ' ' || coalesce(title, '') || ' ' ||
-            coalesce(substr(description, 1, {_SEARCHED}), '') FROM objects ORDER BY number"""
-        ).fetchall()
-        lines = [f"{_plain(text)}\n".encode() for _, text in rows]
-        self._numbers = [number for number, _ in rows]
-        self._starts = [0, *itertools.accumulate(map(len, lines))]
-        self._text = b"".join(lines)
+        numbers, text = database.execute(
+            f"""SELECT json_group_array(number), group_concat(line, char(0)) FROM (
+            SELECT number, id || ' ' || coalesce(title, '') || ' ' ||
+            coalesce(substr(description, 1, {_SEARCHED}), '') AS line
+            FROM objects ORDER BY number)"""
+        ).fetchone()
+        self._numbers = json.loads(numbers)
+        self._text = b"" if text is None else _plain(text).encode() + b"\0"
+        ends = np.flatnonzero(np.frombuffer(self._text, np.uint8) == 0)
+        self._starts = [0, *(ends + 1).tolist()]
 
     def holding(self, words: Sequence[str], before: int) -> Iterator[int]:
         """The objects that have all of them, the newest first."""
@@ -158,7 +162,7 @@ class _Texts:
 
 def _plain(text: str) -> str:
     """With no case or accents."""
-    if text.isascii():
-        return text.lower()
-    letters = unicodedata.normalize("NFKD", clean_text(text).casefold()).translate(_STROKED)
-    return "".join(letter for letter in letters if not "\u0300" <= letter <= "\u036f")
+    letters = _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
+    for stroked, plain in _STROKED.items():
+        letters = letters.replace(stroked, plain)
+    return letters

@@ -5,7 +5,7 @@ import functools
 import hashlib
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,8 +73,10 @@ class Snapshot:
         self.revision = database.revision()
         self.name = database.name
         self.emptiness = f"the catalogue {self.name!r} is empty; fill it with `sightmark add`"
-        self.view = functools.lru_cache(_CACHED_VIEWS)(self._load_view)
-        self.patches = functools.lru_cache(_CACHED_VIEWS)(self._describe_patches)
+        # Caches of methods would keep an outdated snapshot alive until the next full collection.
+        cached = functools.lru_cache(_CACHED_VIEWS)
+        self.view = cached(functools.partial(_load_view, database))
+        self.patches = cached(functools.partial(_patches_of, gists, self.view))
 
     def alike(self, gist: Array, count: int) -> tuple[Array, Array]:
         """The pictures whose gists are nearest to a packed one, nearest first, and the cosines."""
@@ -130,30 +132,32 @@ class Snapshot:
         )
         return np.frombuffer(b"".join(row[0] for row in found), np.uint8).reshape(len(numbers), -1)
 
-    def _describe_patches(self, picture: int) -> Array:
-        assert self.gists is not None
-        return self.gists.model.describe(self.view(picture).template).patches
 
-    def _load_view(self, picture: int) -> View:
-        row = self.database.execute(
-            """SELECT name, id, coalesce(title, id), kind, width_m,
-            coalesce(o.latitude, p.latitude), coalesce(o.longitude, p.longitude),
-            width, height, features, template
-            FROM pictures p JOIN objects o ON o.number = object WHERE p.number = ?""",
-            picture,
-        ).fetchone()
-        name, object_id, title, kind, width_m, latitude, longitude, width, height, data, jpeg = row
-        position = None if latitude is None else Position(latitude, longitude)
-        try:
-            features = store.from_bytes(data)
-        except ValueError:
-            raise _damaged(object_id) from None
-        vectors = codebook.shipped().decode(features["code"])
-        keypoints = store.unpack_keypoints(features["keypoint"], (width, height))
-        return View(
-            picture, name, object_id, title, kind, width_m, position, (width, height), jpeg,
-            keypoints, vectors, codebook.scorer(vectors),
-        )  # fmt: skip
+def _load_view(database: Database, picture: int) -> View:
+    row = database.execute(
+        """SELECT name, id, coalesce(title, id), kind, width_m,
+        coalesce(o.latitude, p.latitude), coalesce(o.longitude, p.longitude),
+        width, height, features, template
+        FROM pictures p JOIN objects o ON o.number = object WHERE p.number = ?""",
+        picture,
+    ).fetchone()
+    name, object_id, title, kind, width_m, latitude, longitude, width, height, data, jpeg = row
+    position = None if latitude is None else Position(latitude, longitude)
+    try:
+        features = store.from_bytes(data)
+    except ValueError:
+        raise _damaged(object_id) from None
+    vectors = codebook.shipped().decode(features["code"])
+    keypoints = store.unpack_keypoints(features["keypoint"], (width, height))
+    return View(
+        picture, name, object_id, title, kind, width_m, position, (width, height), jpeg,
+        keypoints, vectors, codebook.scorer(vectors),
+    )  # fmt: skip
+
+
+def _patches_of(gists: Gists | None, view: Callable[[int], View], picture: int) -> Array:
+    assert gists is not None
+    return gists.model.describe(view(picture).template).patches
 
 
 def _damaged(object_id: str) -> CatalogueError:

@@ -139,5 +139,9 @@ def _blocks(chosen: Array, spans: Array, length: int) -> Array:
 
 @kernel
 def _holds(ascending: Array, value: int) -> bool:
-    place = np.searchsorted(ascending, value)
-    return bool(place < len(ascending) and ascending[place] == value)
+    """With np.searchsorted, loading this kernel would import scipy.linalg: a tenth of a start."""
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ascending[middle] < value else (low, middle)
+    return low < len(ascending) and ascending[low] == value

@@ -11,7 +11,8 @@ from sightmark_server.search.graph import NEIGHBOURS, Graph
 from sightmark_server.search.similarity import Similar
 
 CERTAIN = 50.0  # a similarity past which more says nothing more
-_SEEDS = 40
+_STRONG = 4.0
+_SEEDS, _WEAK_SEEDS = 40, 10
 _LOCAL_PICTURES = 200
 _WALK_NEIGHBOURS = 15
 _WALK_PERSISTENCE = 0.95
@@ -36,10 +37,15 @@ class Neighbourhood:
 
     @classmethod
     def around(cls, graph: Graph, direct: Similar) -> "Neighbourhood":
-        """The pictures that a walk from the query's best ones reaches most."""
-        seeds = direct[:_SEEDS]
-        reach = dict(zip(seeds.pictures.tolist(), _shares(seeds), strict=True))
-        frontier = sorted((-1.0, picture) for picture in reach)
+        """The query's best pictures, and those that a walk along strong edges reaches most.
+
+        Each picture that has no list yet costs a search, so weak edges are not followed.
+        """
+        best = direct[:_SEEDS]
+        reach = dict(zip(best.pictures.tolist(), _shares(best), strict=True))
+        strong = {int(best.pictures[0]), *best.pictures[best.similarities >= _STRONG].tolist()}
+        seeds = strong.union(best.pictures[:_WEAK_SEEDS].tolist())
+        frontier = sorted((-1.0, picture) for picture in seeds)
         visited: set[int] = set()
         while frontier and len(visited) < _LOCAL_PICTURES:
             _, picture = heapq.heappop(frontier)
@@ -47,8 +53,10 @@ class Neighbourhood:
                 continue
             visited.add(picture)
             listed = graph.neighbours(picture)
-            for other, share in zip(listed.pictures.tolist(), _shares(listed), strict=True):
-                if other not in visited:
+            edges = zip(listed.pictures.tolist(), listed.similarities, _shares(listed), strict=True)
+            for other, similarity, share in edges:
+                if other not in visited and similarity >= _STRONG and picture in strong:
+                    strong.add(other)
                     reach[other] = reach.get(other, 0.0) + share * reach[picture]
                     heapq.heappush(frontier, (-reach[other], other))
         return cls(graph, visited)

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from sightmark.bench import data
@@ -33,6 +33,10 @@ from sightmark_edge.traces.recording import MEGABYTE, Recording
 from sightmark_protocol import pictures
 
 _SECONDS = 12.0
+_REPLAYS: dict[str, Callable[[], contextlib.AbstractContextManager[None]]] = {
+    "replay, x real time": contextlib.nullcontext,
+    "on one core": one_core,
+}
 _TRACK = [sys.executable, "-m", "sightmark", "track"]
 
 
@@ -48,7 +52,7 @@ def run(folder: Path | None) -> Iterator[Table]:
         yield Table(
             "recording and replay",
             "A simulated walk at 640 x 480 with a 200 Hz IMU, fed at 30 frames a second. Times are "
-            "around `Session.track`. Replay is on one core, reading and decoding included.",
+            "around `Session.track`. A replay includes reading and decoding.",
             list(_recording(events, server, scratch)),
         )
         yield Table(
@@ -80,12 +84,13 @@ def _recording(events: Sequence[Event], server: str, scratch: Path) -> Iterator[
             ms = measure(times[name])
             row[f"{measure.__name__} ms"] = round(ms, 3)
             row[f"{measure.__name__} added %"] = round(100 * (ms / measure(times["off"]) - 1), 1)
-        row |= dict.fromkeys(("MB a second", "replay, x real time"))
+        row |= dict.fromkeys(("MB a second", *_REPLAYS))
         if recording is not None:
-            with one_core():
-                replay_ms = statistics.median(timed(_replay, recording.path)[1] for _ in range(3))
+            for column, cores in _REPLAYS.items():
+                with cores():
+                    ms = statistics.median(timed(_replay, recording.path)[1] for _ in range(3))
+                row[column] = round(1000 * _SECONDS / ms, 1)
             row["MB a second"] = round(recording.path.stat().st_size / MEGABYTE / _SECONDS, 2)
-            row["replay, x real time"] = round(1000 * _SECONDS / replay_ms, 1)
         yield row
 
 

@@ -89,6 +89,7 @@ def run() -> None:
     # These libraries would add their own lines to the one that names the problem.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # no command would use its threads
     warnings.filterwarnings("ignore", module="PIL")
     logging.basicConfig(format="sightmark: %(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that files get finished

@@ -5,9 +5,8 @@ import dataclasses
 import enum
 import os
 import sys
-from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -171,7 +170,7 @@ def mine(
         contextlib.closing(Writer(catalogue, create=True)) as writer,
         working_on(cluster, writer.database),
     ):
-        report = miner.mine(writer, photos, manifest, options, watch)
+        report = miner.mine(writer, photos, manifest, options, output.with_progress)
     for problem in report.problems:
         output.complain(problem)
     if as_json:
@@ -207,10 +206,6 @@ def forget(
     if not total:
         output.complain(f"no photo was by {author!r}; any that come will be kept out")
         raise typer.Exit(1)
-
-
-def watch(steps: Iterable[Any], label: str, count: int) -> Iterable[Any]:
-    return output.with_progress(steps, label, count)
 
 
 def show_report(report: "MineReport") -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sightmark import sample_photos
 from sightmark.cli import output
-from sightmark.cli.mining import show_report, watch
+from sightmark.cli.mining import show_report
 from sightmark.process import tune_process
 from sightmark.simulator import town
 from sightmark.simulator.photo_service import Page, PhotoService, Upload
@@ -53,7 +53,7 @@ def tour(folder: Path) -> None:
             f"Mining its {crawled.photos} photos, and searching for more that have no geotag."
         )
         options = miner.MineOptions(expand="commons", access=service.access())
-        show_report(miner.mine(writer, Path(name, "crawl"), None, options, watch))
+        show_report(miner.mine(writer, Path(name, "crawl"), None, options, output.with_progress))
         for listed in list_objects(writer.database):
             output.show(
                 f"  {listed.title}: {listed.fields['photos']} photos; "

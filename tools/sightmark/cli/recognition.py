@@ -1,5 +1,8 @@
 """`recognize`."""
 
+import contextlib
+import importlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +17,7 @@ from sightmark.cli.arguments import (
     PositionOption,
     position_from,
 )
+from sightmark.embedded import endpoint_for
 from sightmark_protocol.messages import RecognizedObject
 
 
@@ -29,11 +33,16 @@ def recognize(
     as_json: JsonOption = False,
 ) -> None:
     """Say which enrolled objects are in some pictures."""
-    from sightmark.client import Client
-
     place = position_from(position, accuracy)
     problems: set[str] = set()
-    with Client([target, *(also or ())], copy=copy) as client:
+    with contextlib.ExitStack() as stack:
+        if copy is None:
+            with ThreadPoolExecutor(1) as loader:  # both sides load their libraries at once
+                loader.submit(importlib.import_module, "sightmark.client")
+                target = stack.enter_context(endpoint_for(target))
+        from sightmark.client import Client
+
+        client = stack.enter_context(Client([target, *(also or ())], copy=copy))
 
         def report(path: Path) -> output.Report:
             objects = client.recognize(path, place)

@@ -26,7 +26,7 @@ _Steps = dict[str, Callable[[], object]]  # in an order that leaves the catalogu
 
 
 def run(folder: Path | None, largest: int) -> Iterator[Table]:
-    hung = inputs.posters(folder, 2)
+    hung, strangers = inputs.posters(folder, 2), iter(data.other_photos(folder)[::20])
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         export.write_references(scene.gallery(hung, inputs.SEED), scratch / "posters")
@@ -42,14 +42,15 @@ def run(folder: Path | None, largest: int) -> Iterator[Table]:
                 if size > _REAL:
                     crowd.Synthesiser(sources).fill(grown, _REAL, size)
                 catalogue.wait_for_merges()
-            for interface, job, cost in _everyday(grown, photo, new):
+            for interface, job, cost in _everyday(grown, photo, new, strangers):
                 row = rows.setdefault((interface, job), {"interface": interface, "job": job})
                 row[f"{size:,}"] = cost
         yield Table(
             "catalogues: one picture",
             "Median milliseconds, by the pictures in the catalogue; a command's include its start, "
             f"and are followed by its peak MB. Pictures past {_REAL:,} are synthetic feature sets. "
-            "Each question follows a change, so none is answered from a warm cache.",
+            "Each question follows a change, and each search has a new photo. Peaks include "
+            "the index, which is mapped from its files.",
             list(rows.values()),
         )
         yield Table(
@@ -59,13 +60,15 @@ def run(folder: Path | None, largest: int) -> Iterator[Table]:
         )
 
 
-def _everyday(folder: Path, photo: Path, new: Path) -> Iterator[tuple[str, str, float | str]]:
+def _everyday(
+    folder: Path, photo: Path, new: Path, strangers: Iterator[Path]
+) -> Iterator[tuple[str, str, float | str]]:
     with (
         serving(folder, "--workers", "1", "--console", "0", "--always-keys") as served,
         contextlib.ExitStack() as stack,
     ):
         interfaces = {
-            "Python": _in_python(stack.enter_context(Catalogue(folder)), photo, new),
+            "Python": _in_python(stack.enter_context(Catalogue(folder)), photo, new, strangers),
             "ZeroMQ": _over_zeromq(folder, served, photo, new, stack),
             "HTTP": _over_http(served, photo, new, stack),
         }
@@ -77,7 +80,7 @@ def _everyday(folder: Path, photo: Path, new: Path) -> Iterator[tuple[str, str, 
         "add": (new,),
         "edit": (new.stem, "--title", "Edited"),
         "recognize": (photo,),
-        "search": (photo,),
+        "search": (next(strangers),),
         "list": ("--json",),
         "remove": (new.stem,),
     }
@@ -86,13 +89,13 @@ def _everyday(folder: Path, photo: Path, new: Path) -> Iterator[tuple[str, str, 
         yield "command", job, f"{1000 * ran.seconds:.0f}; {ran.megabytes}"
 
 
-def _in_python(catalogue: Catalogue, photo: Path, new: Path) -> _Steps:
+def _in_python(catalogue: Catalogue, photo: Path, new: Path, strangers: Iterator[Path]) -> _Steps:
     titles = map(str, itertools.count())
     return {
         "add": lambda: catalogue.add(new),
         "edit": lambda: catalogue.edit(new.stem, title=next(titles)),
         "recognize": lambda: catalogue.recognize(photo)[0],
-        "search": lambda: catalogue.search(photo)[0],
+        "search": lambda: catalogue.search(next(strangers)),
         "list": catalogue.objects,
         "remove": lambda: catalogue.remove(new.stem),
     }

@@ -50,7 +50,7 @@ def _costs(visit: list[town.Snapshot], scratch: Path) -> Iterator[tuple[str, str
         "mine": ("mine", crawled, mined),
         "mine again, with nothing new": ("mine", crawled, mined),
         "annotate": ("annotate", mined, holiday, "-o", scratch / "gallery"),
-        "forget one author": ("forget", mined, "visitor1"),
+        "forget one author": ("forget", mined, "--author", "visitor1"),
     }
     for job, arguments in commands.items():
         ran = run_command(*arguments)
