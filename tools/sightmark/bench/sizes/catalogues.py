@@ -32,7 +32,7 @@ def run(folder: Path | None, largest: int) -> Iterator[Table]:
         export.write_references(scene.gallery(hung, inputs.SEED), scratch / "posters")
         known, new = sorted((scratch / "posters").iterdir())
         photo, grown = scratch / "photo.jpg", scratch / "catalogue"
-        photo.write_bytes(inputs.photograph(inputs.views(hung)[known.stem], (640, 480)))
+        photo.write_bytes(*inputs.photographs(inputs.views(hung)[known.stem], [inputs.USUAL]))
         sources = data.recognition_collection(folder).distractors
         composed = crowd.composed(scratch / "composed", sources, _REAL)
         rows: dict[tuple[str, str], Row] = {}

@@ -1,6 +1,6 @@
 """Pictures that recognition and tracking were not developed on, in views made for these suites."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import cv2
@@ -15,6 +15,7 @@ from sightmark_protocol import pictures
 from sightmark_protocol.geometry import Array, Size
 
 SEED = 1100  # no other suite or test goes this high
+USUAL, LARGEST = (640, 480), (4032, 3024)
 _RENDERED = (1600, 1200)
 
 
@@ -41,13 +42,14 @@ def views(hung: Mapping[str, Array]) -> dict[str, Array]:
     return made
 
 
-def photograph(view: Array, size: Size) -> bytes:
-    """Cropped to the shape, with a sensor's noise, so that the file is as large as a camera's."""
-    height = round(view.shape[1] * size[1] / size[0])
-    top = (view.shape[0] - height) // 2
-    sized = pictures.resize(view[top : top + height], size)
-    noise = np.random.default_rng(SEED).integers(0, 9, (*size[::-1], 1), np.uint8)
-    return pictures.encode_jpeg(cv2.add(sized, noise.repeat(3, axis=2)), 92)
+def photographs(view: Array, sizes: Iterable[Size]) -> Iterator[bytes]:
+    """A 12-megapixel JPEG with a sensor's noise, cropped to each shape and reduced."""
+    noise = np.random.default_rng(SEED).integers(0, 9, (*LARGEST[::-1], 1), np.uint8)
+    photo = cv2.add(pictures.resize(view, LARGEST), noise.repeat(3, axis=2))
+    for size in sizes:
+        height = round(LARGEST[0] * size[1] / size[0])
+        top = (LARGEST[1] - height) // 2
+        yield pictures.encode_jpeg(pictures.resize(photo[top : top + height], size), 92)
 
 
 def named(size: Size) -> str:

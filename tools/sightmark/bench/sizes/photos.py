@@ -23,8 +23,7 @@ from sightmark.simulator import export, scene
 from sightmark_protocol import geometry, picture_files, pictures
 from sightmark_protocol.geometry import Array, Size
 
-_USUAL = (640, 480)
-_SIZES = (_USUAL, (320, 240), (1920, 1080), (3840, 2160), (4032, 3024))
+_SIZES = (inputs.USUAL, (320, 240), (1920, 1080), (3840, 2160), inputs.LARGEST)
 _REDUCED = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
@@ -41,7 +40,7 @@ def run(folder: Path | None) -> Iterator[Table]:
     views = inputs.views(hung)
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
         scratch = Path(name)
-        files = {size: _photographed(views, size, scratch) for size in _SIZES}
+        files = _photographed(views, scratch)
         stack.enter_context(one_core())
         enrolled = export.enrol(scene.gallery(hung, inputs.SEED), scratch)
         served = stack.enter_context(serving(enrolled, *_SERVER))
@@ -61,11 +60,14 @@ def run(folder: Path | None) -> Iterator[Table]:
         )
 
 
-def _photographed(views: Mapping[str, Array], size: Size, scratch: Path) -> list[Path]:
-    (folder := scratch / inputs.named(size)).mkdir()
+def _photographed(views: Mapping[str, Array], scratch: Path) -> dict[Size, list[Path]]:
+    files: dict[Size, list[Path]] = {size: [] for size in _SIZES}
     for name, view in views.items():
-        (folder / f"{name}.jpg").write_bytes(inputs.photograph(view, size))
-    return sorted(folder.iterdir())
+        for size, jpeg in zip(_SIZES, inputs.photographs(view, _SIZES), strict=True):
+            files[size].append(scratch / inputs.named(size) / f"{name}.jpg")
+            files[size][-1].parent.mkdir(exist_ok=True)
+            files[size][-1].write_bytes(jpeg)
+    return files
 
 
 def _ways(catalogue: Catalogue, served: Served, stack: contextlib.ExitStack) -> dict[str, _Way]:
@@ -96,7 +98,7 @@ def _peer(hung: Mapping[str, Array]) -> _Way:
 
     def recognize(file: Path) -> list[str]:
         grey = _decoded(file)
-        size = pictures.size_within(geometry.size_of(grey), _USUAL[0] * _USUAL[1])
+        size = pictures.size_within(geometry.size_of(grey), inputs.USUAL[0] * inputs.USUAL[1])
         best = retrieval.recognize(sift.root_sift(pictures.resize(grey, size)), rank, references)
         return [] if best is None else [names[best]]
 
@@ -106,7 +108,9 @@ def _peer(hung: Mapping[str, Array]) -> _Way:
 def _decoded(file: Path) -> Array:
     data = file.read_bytes()
     width, height = picture_files.stored_size(data)
-    enough = (flag for by, flag in _REDUCED.items() if width * height / by**2 >= np.prod(_USUAL))
+    enough = (
+        flag for by, flag in _REDUCED.items() if width * height / by**2 >= np.prod(inputs.USUAL)
+    )
     return cv2.imdecode(np.frombuffer(data, np.uint8), next(enough, cv2.IMREAD_GRAYSCALE))
 
 
@@ -133,8 +137,9 @@ def _recognizing(
         row["speed over the peer"] = round(ms_of[size, _PEER] / ms_of[size, "ZeroMQ"], 1)
         row["right, ours; the peer's"] = f"{len(right[size, 'ZeroMQ'])}; {len(right[size, _PEER])}"
         for name in ("Python", "ZeroMQ"):
-            beyond = ms_of[size, name] - ms_of[size, "decoding"]
-            row[f"past decoding, over 640 px: {name}"] = round(beyond / ms_of[_USUAL, name], 2)
+            beyond = np.subtract(times[size, name], times[size, "decoding"])
+            ratio = float(np.median(beyond / times[inputs.USUAL, name]))
+            row[f"past decoding, over 640 px: {name}"] = round(ratio, 2)
         yield row
 
 

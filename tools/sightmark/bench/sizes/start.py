@@ -21,7 +21,7 @@ def run(folder: Path | None) -> Iterator[Table]:
     with tempfile.TemporaryDirectory() as name:
         catalogue, photo = export.enrol(scene.gallery(hung, 0), Path(name)), Path(name, "photo.jpg")
         (view,) = inputs.views(dict([next(iter(hung.items()))])).values()
-        photo.write_bytes(inputs.photograph(view, (640, 480)))
+        photo.write_bytes(*inputs.photographs(view, [inputs.USUAL]))
         with serving(catalogue, "--workers", "1") as served:
             jobs: dict[str, Callable[[], Ran]] = {
                 _YARDSTICK: lambda: run_python("-c", _YARDSTICK),
