@@ -7,11 +7,11 @@ demo: .venv/installed
 	$(BIN)/sightmark demo
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --timeout 600
 
 # The manual's examples, which `make test` only checks, and the few tests that take long.
 test-slow: .venv/installed
-	$(BIN)/pytest --numprocesses auto --maxprocesses 2 --dist worksteal -m slow
+	$(BIN)/pytest --numprocesses auto --maxprocesses 2 --dist worksteal --timeout 600 -m slow
 
 # Real models, for the tests and benchmarks that are skipped without them.
 models: .venv/installed

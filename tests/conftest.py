@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import cv2
@@ -19,6 +20,7 @@ def pytest_configure():
     """For xdist's workers and the commands that tests start, which already fill every core."""
     os.environ.update(OPENBLAS_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 
 
 def pytest_addoption(parser):

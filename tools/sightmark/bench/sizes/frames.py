@@ -82,6 +82,7 @@ def _sizes(hung: Mapping[str, Array], server: str, scratch: Path) -> Iterator[Ro
             "BGR": round(statistics.median(colour), 2),
             "its mean": round(statistics.mean(colour), 2),
             "over 640 x 480": round(statistics.median(colour) / statistics.median(small), 2),
+            "chain": round(chain_ms, 2),
             "speed over the chain": round(chain_ms / statistics.median(colour), 1),
             "within 5 px %": _share_held(film, rounds[0][1]),
             "command": round(statistics.median(line["track_ms"] for line in ran.lines()), 2),
