@@ -424,3 +424,12 @@ def test_copies_and_previews_make_no_object(mined, visit, empty, tmp_path):
     cli("annotate", ".", "--catalogue", mined, cwd=folder)
     report = empty.mine(folder)
     assert len(list(folder.rglob("*.jpg"))) == 6 and (report.photos, report.objects) == (3, [])
+
+
+@pytest.mark.slow
+def test_plain_houses_do_not_match_along_their_edges(empty, tmp_path):
+    (folder := tmp_path / "streets").mkdir()
+    for number, each in enumerate(town.visit({}, 0, 60, seed=1)):
+        (folder / f"{number}.jpg").write_bytes(each.jpeg)
+    empty.mine(folder, min_photos=2)
+    assert empty.objects() == []

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
-from sightmark_protocol import picture_files
+from sightmark_protocol import geometry, picture_files
 from sightmark_protocol.geometry import Array
 from sightmark_server.mining import close_look, links, sketch
 from sightmark_server.mining.links import Link
@@ -12,6 +12,7 @@ from sightmark_server.mining.matcher import Matcher, cell_of
 from sightmark_server.mining.store import Photo, Sketches
 
 _STRONG = 28  # matches; rows of windows give two different buildings up to about 20
+_BEYOND_DOUBT = 100
 _CLOSE_LOOKS = 4  # for each photo
 _CACHED_PAIRS, _CACHED_PHOTOS = 2**16, 256
 
@@ -42,7 +43,14 @@ class Linker:
         found = sorted(glances, key=lambda link: -len(link.places))
         strong = [link for link in found if len(link.places) >= _STRONG]
         weak = found[len(strong) :][:_CLOSE_LOOKS]
-        return [*strong, *filter(None, (self._look(link.first, link.second) for link in weak))]
+        sound = filter(self._has_corners, strong)
+        return [*sound, *filter(None, (self._look(link.first, link.second) for link in weak))]
+
+    def _has_corners(self, link: Link) -> bool:
+        if len(link.places) >= _BEYOND_DOUBT or (grey := self._grey(link.first)) is None:
+            return True
+        shares = (link.places[:, :2] + 0.5) / links.STEPS
+        return close_look.has_corners(grey, shares * geometry.size_of(grey))
 
     def _matched(self, first: int, second: int) -> Link | None:
         ours, theirs = self._sketches.cached(first), self._sketches.cached(second)
